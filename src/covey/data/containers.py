@@ -1,0 +1,87 @@
+"""Lists, frames and arrays as arrays of real numbers."""
+
+from numbers import Number
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+from scipy import sparse
+
+from covey.ops import Array, namespace
+from covey.ops.arrays import contiguous
+
+
+def as_array(values: Any, name: str) -> Array:
+    """`values` as an array of real numbers, in its own library and on its own device."""
+    if sparse.issparse(values):
+        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+    if compat.is_dask_array(values):
+        raise TypeError(f"{name} is a Dask array, but data in memory is required.")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has a masked value at {place(np.argwhere(values.mask)[0])}.")
+    if isinstance(values, np.ndarray) or not compat.is_array_api_obj(values):
+        array = _as_numpy(values, name)
+    elif compat.is_torch_array(values) and values.is_floating_point() and values.itemsize < 4:
+        array = values.float()  # NumPy and CuPy have no bfloat16
+    else:
+        array = values
+    if namespace(array).isdtype(array.dtype, "complex floating"):
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    return array
+
+
+def as_floats(array: Array) -> Array:
+    """`array` in C order, as float32 if that holds every value of its type, or else float64."""
+    xp = namespace(array)
+    if xp.isdtype(array.dtype, "bool"):
+        narrow = True
+    elif xp.isdtype(array.dtype, "integral"):
+        narrow = xp.iinfo(array.dtype).bits <= 16
+    else:
+        narrow = xp.finfo(array.dtype).bits <= 32
+    return contiguous(array, xp.float32 if narrow else xp.float64)
+
+
+def place(index: Any, columns: Any = None) -> str:
+    """Words for the position of one value."""
+    words = [f"row {index[0]}"] if len(index) else ["its only place"]
+    if len(index) > 1:
+        words.append(f"column {index[1] if columns is None else repr(columns[index[1]])}")
+    return ", ".join(words)
+
+
+def _as_numpy(values: Any, name: str) -> np.ndarray:
+    columns = list(values.columns) if hasattr(values, "columns") else None
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must have rows of equal length, of numbers: {error}") from error
+    if array.dtype.kind in "biufc":
+        if columns is not None:
+            _refuse_dates(values, columns, name)
+        return array
+    if array.dtype.kind in "mMV":
+        raise ValueError(f"{name} must hold numbers, but its dtype is {array.dtype}.")
+    # NumPy would read "12" as a number, and has turned the numbers beside any text into text.
+    array = np.asarray(values, dtype=object)
+    odd = {kind for kind in set(map(type, array.flat)) if not issubclass(kind, Number | np.bool_)}
+    for index, value in np.ndenumerate(array) if odd else ():
+        if type(value) not in odd:
+            continue
+        where = place(index, columns)
+        if value is None or type(value).__name__ == "NAType":
+            raise ValueError(f"{name} has a missing value (NaN) at {where}.")
+        if isinstance(value, str | bytes):
+            raise ValueError(f"{name} must hold numbers, but has the text {value!r} at {where}.")
+        raise TypeError(
+            f"{name} has a {type(value).__name__} at {where}: each argument must be neither a "
+            "string nor any other object, but a number."
+        )
+    return array.astype(np.float64)
+
+
+def _refuse_dates(frame: Any, columns: list[Any], name: str) -> None:
+    """polars turns dates that stand beside numbers into numbers, in units of its choosing."""
+    for column, dtype in zip(columns, getattr(frame, "dtypes", ()), strict=False):
+        if hasattr(dtype, "is_temporal") and dtype.is_temporal():
+            raise ValueError(f"{name} must hold numbers, but column {column!r} is {dtype}.")

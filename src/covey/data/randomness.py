@@ -1,0 +1,59 @@
+"""Random numbers, drawn on the host so that a seed means the same on every device."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from covey.data.rows import Rows
+from covey.ops import Array, to_host
+from covey.parameters import ParameterError
+
+
+class Random:
+    """The draws that the methods need, from a user's `random_state`."""
+
+    def __init__(self, random_state: Any) -> None:
+        # As in scikit-learn, None follows NumPy's global seed.
+        if random_state is None or isinstance(random_state, np.random.RandomState):
+            random_state = (random_state or np.random).randint(2**31 - 1, size=4)
+        elif not isinstance(random_state, np.random.Generator) and not (
+            isinstance(random_state, Integral) and int(random_state) >= 0
+        ):
+            raise ParameterError(
+                "random_state must be None, an integer of at least 0, or a NumPy Generator or "
+                f"RandomState, got {random_state!r}."
+            )
+        self.generator = np.random.default_rng(random_state)
+
+    def uniform(self, rows: Rows, *shape: int) -> Array:
+        """Numbers in [0, 1), beside `rows`."""
+        return rows.beside(self.generator.random(shape))
+
+    def legacy(self) -> np.random.RandomState:
+        """The kind of generator that scikit-learn hands to a user's function."""
+        return np.random.RandomState(self.generator.integers(2**32))
+
+    def distinct_rows(self, rows: Rows, count: int) -> Array:
+        """The indices of `count` different rows, drawn by weight."""
+        if rows.weights is None:
+            return rows.beside(self.generator.choice(rows.n, count, replace=False))
+        # Each row waits a random time that its weight shortens, and the first to finish are drawn.
+        waits = self.generator.exponential(size=rows.n) / to_host(rows.weights)
+        return rows.beside(np.argsort(waits, kind="stable")[:count])
+
+
+class RowSampler:
+    """Draws rows by weight, with replacement, in a time that does not depend on their number."""
+
+    def __init__(self, rows: Rows, random: Random) -> None:
+        self._rows, self._random = rows, random
+        self._running = None if rows.weights is None else rows.xp.cumulative_sum(rows.weights)
+
+    def draw(self, count: int) -> Array:
+        rows, xp = self._rows, self._rows.xp
+        uniforms = self._random.uniform(rows, count)
+        if self._running is None:
+            return xp.astype(uniforms * rows.n, xp.int64)
+        drawn = xp.searchsorted(self._running, uniforms * self._running[-1], side="right")
+        return xp.astype(xp.clip(drawn, max=rows.n - 1), xp.int64)

@@ -1,0 +1,44 @@
+"""The nearest of some rows, with ties settled so that the order of the rows cannot matter."""
+
+from covey.data import Rows
+from covey.distances.metric import Metric
+from covey.ops import Array, namespace
+from covey.ops.contract import Points
+
+
+def label_by_nearest(
+    queries: Rows, rows: Rows, points: Points, labels: Array, metric: Metric, limit: float
+) -> Array:
+    """The label of each query's nearest labelled row with a key up to `limit`, or else -1.
+
+    `points` is the arrangement of `rows`, and `labels` is -1 for the rows to leave out. Of equally
+    near rows, the first in the order of their coordinates wins.
+    """
+    xp, ops = queries.xp, queries.ops
+    targets = ops.subset(points, xp.nonzero(labels >= 0)[0])
+    keys, found = ops.nearest(ops.arrange_beside(queries.X, points), targets, 2, limit)
+    nearest = found[:, 0]
+    result = xp.where(nearest >= 0, xp.take(labels, xp.clip(nearest, min=0)), -1)
+    tied = (found[:, 1] >= 0) & (keys[:, 0] == keys[:, 1])
+    # Given distances come with no coordinates, so there the lowest index stands.
+    if metric.is_given or not bool(xp.any(tied)):
+        return result
+
+    # Ties are few, so only the rows near them are sorted and searched again.
+    doubtful = ops.arrange_beside(queries.take(xp.nonzero(tied)[0]).X, points)
+    reach = float(xp.max(xp.where(tied, keys[:, 0], 0.0)))
+    near = ops.radius_counts(points, doubtful, reach, enough=1) > 0
+    rivals = xp.nonzero(near & (labels >= 0))[0]
+    rivals = xp.take(rivals, coordinate_order(rows.take(rivals).X))
+    winners = ops.nearest(doubtful, ops.arrange_beside(rows.take(rivals).X, points), 1, reach)[1]
+    result[tied] = xp.take(labels, xp.take(rivals, winners[:, 0]))
+    return result
+
+
+def coordinate_order(X: Array) -> Array:
+    """The order of the rows by their first column, then their second, and so on."""
+    xp = namespace(X)
+    order = xp.argsort(X[:, -1], stable=True)
+    for column in range(X.shape[1] - 2, -1, -1):
+        order = xp.take(order, xp.argsort(xp.take(X[:, column], order), stable=True))
+    return order

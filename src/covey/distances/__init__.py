@@ -1,0 +1,1 @@
+"""The metrics, and the public functions that measure and search with them."""

@@ -1,0 +1,120 @@
+"""Each metric, defined once: a transform of the rows, and then one of the kernels' distances."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from covey.data import Rows
+from covey.distances import transforms, whitening
+from covey.ops import EUCLIDEAN, SQUARED_EUCLIDEAN, Array, Distance, Finish, Term, to_host
+from covey.parameters import ParameterError, check_choice, check_number
+
+EARTH_RADIUS_KM = 6371.0088  # the IUGG's mean radius
+
+_ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
+_MINKOWSKI = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
+_PARAMETERS = {"minkowski": "p", "seuclidean": "V", "mahalanobis": "VI", "haversine": "unit"}
+_DISTANCES = {
+    "euclidean": EUCLIDEAN,
+    "sqeuclidean": SQUARED_EUCLIDEAN,
+    "manhattan": Distance(Term.ABSOLUTE),
+    "chebyshev": Distance(Term.MAXIMUM),
+    "minkowski": Distance(Term.POWER),
+    "seuclidean": EUCLIDEAN,
+    "mahalanobis": EUCLIDEAN,
+    # For unit rows, 1 - cos is half the squared distance.
+    "cosine": Distance(Term.SQUARED, divisor=2.0),
+    "correlation": Distance(Term.SQUARED, divisor=2.0),
+    "jaccard": Distance(Term.JACCARD),
+    "hamming": Distance(Term.UNEQUAL),
+    "kl": Distance(Term.KL),
+    "jensenshannon": Distance(Term.JENSEN_SHANNON, Finish.ROOT),
+    "haversine": Distance(Term.SQUARED, Finish.ARC),
+    "precomputed": Distance(Term.GIVEN),
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric with its parameters settled. Its arrays are on the host, so that it can be stored."""
+
+    name: str
+    distance: Distance
+    degrees: bool = False
+    origin: Array | None = None
+    scales: Array | None = None  # one for each column, or a matrix
+
+    @property
+    def is_given(self) -> bool:
+        return self.distance.term == Term.GIVEN
+
+    def transform(self, rows: Rows) -> Rows:
+        """The rows between which `self.distance` gives this metric."""
+        match self.name:
+            case "cosine":
+                return transforms.by_blocks(rows, rows.d + 1, transforms.directions)
+            case "correlation":
+                return transforms.by_blocks(rows, rows.d + 1, transforms.centred_directions)
+            case "seuclidean":
+                origin, scales = rows.beside(self.origin), rows.beside(self.scales)
+                return transforms.by_blocks(rows, rows.d, lambda X: (X - origin) * scales)
+            case "mahalanobis":
+                origin, scales = rows.beside(self.origin), rows.beside(self.scales)
+                return transforms.by_blocks(rows, rows.d, lambda X: (X - origin) @ scales)
+            case "jaccard":
+                return transforms.sets(rows)
+            case "kl" | "jensenshannon":
+                return transforms.distributions(rows, self.name == "kl", self.name)
+            case "haversine":
+                return transforms.on_sphere(rows, self.degrees)
+        return rows
+
+
+def settle_metric(
+    metric: Any, params: Any, *samples: Rows, p: Any = None, symmetric_for: str | None = None
+) -> Metric:
+    """Check a user's metric, and take any parameter that was left out from `samples`.
+
+    `p` is an estimator's own parameter of that name, which only "minkowski" reads.
+    `symmetric_for` names a method that cannot use an asymmetric distance.
+    """
+    name = check_choice("metric", metric, [*_DISTANCES, *_ALIASES])
+    if name == "kl" and symmetric_for:
+        raise ParameterError(
+            f"{symmetric_for} needs a symmetric distance, which 'kl' is not. Use 'jensenshannon'."
+        )
+    value = _parameter(name, params)
+    if name == "minkowski":
+        value = p if value is None else value
+        value = 2.0 if value is None else check_number("p", value, at_least=1, at_most=math.inf)
+        name = _MINKOWSKI.get(value, name)
+    name = _ALIASES.get(name, name)
+    distance = _DISTANCES[name]
+    match name:
+        case "minkowski":
+            return Metric(name, distance._replace(p=value))
+        case "hamming":
+            return Metric(name, distance._replace(divisor=float(samples[0].d)))
+        case "haversine" if check_choice("unit", value or "radians", ("radians", "km")) == "km":
+            return Metric(name, distance._replace(divisor=1 / EARTH_RADIUS_KM), degrees=True)
+        case "seuclidean" | "mahalanobis":
+            origin = whitening.middle(samples)
+            solve = whitening.column_scales if name == "seuclidean" else whitening.whitening_matrix
+            scales = solve(samples, origin, value)
+            return Metric(name, distance, origin=to_host(origin), scales=to_host(scales))
+    return Metric(name, distance)
+
+
+def _parameter(name: str, params: Any) -> Any:
+    """The value of the metric's one parameter, or None."""
+    if params is not None and not isinstance(params, Mapping):
+        raise ParameterError(f"metric_params must be a dict or None, got {params!r}.")
+    given = {key: value for key, value in (params or {}).items() if value is not None}
+    value = given.pop(_PARAMETERS.get(name), None)
+    # scikit-learn's signatures carry p=2 whatever the metric is.
+    for key in given.keys() - ({"p"} if given.get("p") == 2 else set()):
+        owners = [metric for metric, parameter in _PARAMETERS.items() if parameter == key]
+        hint = f" It belongs to metric={owners[0]!r}." if owners else ""
+        raise ParameterError(f"metric={name!r} has no parameter {key!r}.{hint}")
+    return value

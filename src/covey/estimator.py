@@ -1,0 +1,57 @@
+"""What all the estimators share."""
+
+import warnings
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import tqdm
+
+from covey.data import Rows
+from covey.parameters import check_integer
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator with `device` and `verbose`, whose fits are all or nothing."""
+
+    device: str | None
+    verbose: int
+    n_features_in_: int
+
+    def _store(self, X: Any, rows: Rows, **fitted: Any) -> None:
+        """Replace the fitted state. A fit calls this last, so that a failure changes nothing."""
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = rows.d
+        for name, value in fitted.items():
+            setattr(self, name, value)
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self, "n_features_in_")
+
+    def _check_columns(self, X: Any, rows: Rows) -> None:
+        """Refuse rows whose columns are not those of the fit."""
+        validate_data(self, X, skip_check_array=True, reset=False)
+        if rows.d != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.d} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+
+    def _progress(self, total: int | None, unit: str) -> tqdm:
+        verbose = self.verbose is True or (
+            self.verbose is not False and check_integer("verbose", self.verbose, at_least=0) > 0
+        )
+        return tqdm(total=total, unit=unit, desc=type(self).__name__, disable=not verbose)
+
+
+def check_cluster_count(k: int, rows: Rows, name: str = "n_clusters") -> None:
+    if k > rows.n:
+        which = "rows" if rows.weights is None else "rows of positive weight"
+        raise ValueError(f"{name}={k} is more than the {which} in X: n_samples={rows.n}.")
+
+
+def warn_of_few_rows(found: int, k: int) -> None:
+    if found < k:
+        message = f"X has only {found} distinct rows, so {k - found} of the {k} clusters are empty."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

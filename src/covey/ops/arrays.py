@@ -1,0 +1,150 @@
+"""Array namespaces, and moving arrays between libraries and devices."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+import psutil
+from scipy import sparse
+
+from covey.config import get_config
+from covey.parameters import ParameterError
+
+Array: TypeAlias = Any
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+def namespace(array: Array) -> Any:
+    """The array API namespace of `array`. NumPy's own conforms, and skips a wrapper's cost."""
+    on_host = isinstance(array, np.ndarray | sparse.sparray)
+    return np if on_host else compat.array_namespace(array)
+
+
+def to_host(array: Array) -> np.ndarray:
+    """`array` as a NumPy array. For an array on a device this is a synchronisation."""
+    if compat.is_cupy_array(array):
+        return array.get()
+    if compat.is_torch_array(array):
+        return array.detach().cpu().numpy()
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+        return np.asarray(array)
+    if compat.is_array_api_strict_namespace(xp := namespace(array)):
+        array = array.to_device(xp.Device("CPU_DEVICE"))
+    return np.asarray(array)
+
+
+def move(array: Array, xp: Any, device: Any) -> Array:
+    """`array` in the namespace `xp` and on `device`, sharing its memory where that can be."""
+    if xp is np:
+        return to_host(array)
+    if compat.is_array_api_obj(array) and namespace(array) is xp:
+        return array if compat.device(array) == device else xp.asarray(array, device=device)
+    if _is_on_cuda(array) and not compat.is_array_api_strict_namespace(xp):
+        return xp.asarray(xp.from_dlpack(array), device=device)
+    return xp.asarray(to_host(array), device=device)
+
+
+def to_working_device(array: Array, device: str | None) -> Array:
+    """`array` where its kernels run: as NumPy on the host and as CuPy on a CUDA device.
+
+    An array on any other device stays as it is, and takes the portable path.
+    """
+    if compat.is_torch_array(array):
+        array = array.detach()
+    if device is None:
+        if _is_on_cuda(array):
+            return array if compat.is_cupy_array(array) else _cupy().from_dlpack(array)
+        return to_host(array) if _is_on_host(array) else array
+    if device == "cpu":
+        return to_host(array)
+    cupy = _cupy()
+    number = device.partition(":")[2]
+    if number and int(number) >= (found := cupy.cuda.runtime.getDeviceCount()):
+        raise RuntimeError(f"device={device!r} was asked for, but there are {found} GPUs.")
+    if _is_on_cuda(array):
+        array = to_working_device(array, None)
+        if not number or int(number) == array.device.id:
+            return array
+        with cupy.cuda.Device(int(number)):
+            return array.copy()
+    with cupy.cuda.Device(int(number) if number else None):
+        return cupy.asarray(to_host(array))
+
+
+def check_device(device: Any) -> str | None:
+    if device is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
+        raise ParameterError(f"device must be None, 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
+    return None if device is None else str(device)
+
+
+def current_device(array: Array) -> AbstractContextManager[Any]:
+    """Make `array`'s GPU the current one, since CuPy computes on that alone."""
+    return array.device if compat.is_cupy_array(array) else nullcontext()
+
+
+def contiguous(array: Array, dtype: Any) -> Array:
+    """`array` as `dtype` and, where kernels will read it, aligned and in C order."""
+    if isinstance(array, np.ndarray):
+        return np.require(array, dtype, ("C", "A", "E"))
+    if compat.is_cupy_array(array):
+        return array.astype(dtype, order="C", copy=False)
+    return namespace(array).astype(array, dtype, copy=False)
+
+
+def row_blocks(like: Array, n: int, numbers_per_row: int) -> Iterator[slice]:
+    """Split `n` rows so that a few float64 temporaries of each block fit the budget."""
+    numbers = get_config().memory_budget // 64
+    if not _is_on_cuda(like):
+        numbers = min(numbers, 2**17)  # on the host, blocks that stay in cache are quicker
+    size = max(1, numbers // max(1, numbers_per_row))
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
+
+
+def device_memory(array: Array) -> int:
+    """The bytes of memory on `array`'s device."""
+    return (
+        array.device.mem_info[1] if compat.is_cupy_array(array) else psutil.virtual_memory().total
+    )
+
+
+def gpu_name() -> str | None:
+    """The name of the current GPU, or None if there is none that covey can use."""
+    try:
+        cupy = _cupy()
+    except RuntimeError:
+        return None
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+
+
+def _is_on_cuda(array: Array) -> bool:
+    if compat.is_cupy_array(array):
+        return True
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
+
+
+def _is_on_host(array: Array) -> bool:
+    if isinstance(array, np.ndarray):
+        return True
+    if compat.is_torch_array(array):
+        return array.device.type == "cpu"
+    # array-api-strict's other devices stand in for accelerators, whatever DLPack says of them.
+    if compat.is_array_api_strict_namespace(xp := namespace(array)):
+        return array.device == xp.Device("CPU_DEVICE")
+    return array.__dlpack_device__()[0] == _DLPACK_CPU
+
+
+def _cupy() -> Any:
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except (ImportError, RuntimeError) as error:
+        raise RuntimeError(
+            "covey found no GPU that it can use. It needs an NVIDIA driver, and CuPy and Triton: "
+            f"install covey with its 'cuda12' or 'cuda13' extra. ({error})"
+        ) from error
+    return cupy

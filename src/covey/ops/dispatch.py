@@ -1,0 +1,47 @@
+"""The one place that picks a backend."""
+
+import itertools
+from typing import Any, cast
+
+import array_api_compat as compat
+import numpy as np
+
+from covey.config import get_config
+from covey.ops import portable
+from covey.ops.arrays import Array
+from covey.ops.contract import Backend
+
+# Inputs this small finish on the portable path sooner than a kernel compiles.
+_TINY_ROWS, _TINY_NUMBERS = 2048, 2**20
+# A program that makes more tiny calls than this is better off with the kernels.
+_PATIENCE = 32
+_tiny_calls = itertools.count()
+
+
+def backend_for(X: Array, job: str, other_rows: int = 0) -> Backend:
+    """The backend for the rows `X`.
+
+    Parameters
+    ----------
+    X : array
+        Rows on their working device.
+    job : {"centres", "searches", "matrices", "given"}
+        The family of kernels that the caller needs most. "given" is for a distance matrix, where
+        there is nothing left for a kernel to compute.
+    other_rows : int
+        The size of any second set of rows that `X` will be compared with.
+    """
+    chosen = "portable" if job == "given" else get_config().backend
+    module: Any = portable
+    if chosen != "portable" and compat.is_cupy_array(X):
+        from covey.ops import cuda
+
+        module = cuda.backend_for(X)
+    elif chosen != "portable" and isinstance(X, np.ndarray):
+        from covey.ops import cpu
+
+        rows = max(X.shape[0], other_rows)
+        tiny = chosen == "auto" and rows <= _TINY_ROWS and rows * X.shape[1] <= _TINY_NUMBERS
+        if not tiny or cpu.is_compiled(job) or next(_tiny_calls) >= _PATIENCE:
+            module = cpu
+    return cast(Backend, module)

@@ -1,0 +1,31 @@
+"""The primitives in array API operations alone: the oracle, and the path for any other device."""
+
+from covey.ops.portable.centres import Assigner as assigner
+from covey.ops.portable.centres import extent, move_rows, nearest_centre, paired_squares
+from covey.ops.portable.keys import distance_sums, pairwise
+from covey.ops.portable.searches import (
+    arrange,
+    arrange_beside,
+    nearest,
+    radius_components,
+    radius_counts,
+    subset,
+)
+from covey.ops.portable.seeding import Seeder as seeder
+
+__all__ = [
+    "arrange",
+    "arrange_beside",
+    "assigner",
+    "distance_sums",
+    "extent",
+    "move_rows",
+    "nearest",
+    "nearest_centre",
+    "paired_squares",
+    "pairwise",
+    "radius_components",
+    "radius_counts",
+    "seeder",
+    "subset",
+]

@@ -1,0 +1,70 @@
+"""Rows against centres: magnitudes, the nearest centre, and exact sums by group."""
+
+import math
+
+from covey.ops.arrays import Array, namespace, row_blocks, to_host
+from covey.ops.distance import SQUARED_EUCLIDEAN
+from covey.ops.exact_sums import Extent, SumGrid
+from covey.ops.portable.keys import key_blocks, squares
+
+
+def extent(X: Array) -> Extent:
+    xp = namespace(X)
+    found = []
+    for rows in row_blocks(X, *X.shape):
+        sizes = xp.abs(X[rows, :])
+        sizes = xp.where(xp.isnan(sizes), math.inf, sizes)
+        found.append(xp.stack([xp.max(sizes), xp.min(xp.where(sizes > 0, sizes, math.inf))]))
+    largest, smallest = to_host(xp.stack(found)).T
+    return Extent(float(largest.max()), float(smallest.min()), 24 if X.dtype == xp.float32 else 53)
+
+
+def nearest_centre(X: Array, centres: Array, extent: Extent) -> Array:
+    xp = namespace(X)
+    labels = [xp.argmin(keys, axis=1) for _, keys in key_blocks(X, centres, SQUARED_EUCLIDEAN)]
+    return xp.astype(xp.concat(labels), xp.int32)
+
+
+class Assigner:
+    """Searches in full every time."""
+
+    def __init__(self, X: Array, k: int, extent: Extent) -> None:
+        self._X, self._extent = X, extent
+
+    def assign(self, centres: Array) -> Array:
+        return nearest_centre(self._X, centres, self._extent)
+
+
+def paired_squares(X: Array, centres: Array, labels: Array) -> Array:
+    xp = namespace(X)
+    blocks = row_blocks(X, *X.shape)
+    return xp.concat([squares(X[b, :], xp.take(centres, labels[b], axis=0)) for b in blocks])
+
+
+def move_rows(
+    sums: Array, grid: SumGrid, X: Array, weights: Array | None, old: Array | None, new: Array
+) -> Array:
+    xp = namespace(X)
+    k = sums.shape[1]
+    for rows in row_blocks(X, X.shape[0], X.shape[1] + 1):
+        block = xp.astype(X[rows, :], xp.float64)
+        values = xp.concat([block, xp.full_like(block[:, :1], grid.unit)], axis=1)
+        if weights is not None:
+            values = values * weights[rows][:, None]
+        for part, rounder in enumerate(grid.rounders):
+            rounded = (values + rounder) - rounder
+            values = values - rounded
+            if old is not None:
+                sums[part, ...] -= sum_by_group(rounded, old[rows], k)
+            sums[part, ...] += sum_by_group(rounded, new[rows], k)
+    return sums
+
+
+def sum_by_group(values: Array, groups: Array, k: int) -> Array:
+    """The sum of each group's rows, for values on a grid that keeps a running sum exact."""
+    xp = namespace(values)
+    order = xp.argsort(groups, stable=False)
+    running = xp.cumulative_sum(xp.take(values, order, axis=0), axis=0, include_initial=True)
+    names = xp.arange(k + 1, dtype=groups.dtype, device=groups.device)
+    ends = xp.take(running, xp.searchsorted(xp.take(groups, order), names), axis=0)
+    return ends[1:, :] - ends[:-1, :]

@@ -1,0 +1,126 @@
+"""Keys and distances of all pairs, a block of rows at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+from covey.ops.arrays import Array, namespace, row_blocks
+from covey.ops.distance import Distance, Term
+
+
+def squares(x: Array, y: Array) -> Array:
+    """Squared distances along the last axis, which broadcast along the others.
+
+    The sum runs in eight lanes and then over the columns left, as the CPU kernels' does, so that
+    the two agree to the bit.
+    """
+    xp = namespace(x)
+    x, y = xp.astype(x, xp.float64, copy=False), xp.astype(y, xp.float64, copy=False)
+    d = x.shape[-1]
+    whole = d - d % 8
+    total: Array = 0.0
+    if whole:
+        lanes = _add(xp.square(x[..., c : c + 8] - y[..., c : c + 8]) for c in range(0, whole, 8))
+        for half in (4, 2, 1):
+            lanes = lanes[..., :half] + lanes[..., half:]
+        total = lanes[..., 0]
+    for c in range(whole, d):
+        total = total + xp.square(x[..., c] - y[..., c])
+    return total
+
+
+def key_blocks(X: Array, Y: Array, distance: Distance) -> Iterator[tuple[slice, Array]]:
+    """The keys from each block of `X` to all of `Y`."""
+    xp = namespace(X)
+    Y = xp.astype(Y, xp.float64, copy=False)[None, :, :]
+    for rows in row_blocks(X, X.shape[0], Y.shape[1] * min(X.shape[1], 8) + X.shape[1]):
+        yield rows, _keys(xp.astype(X[rows, :], xp.float64)[:, None, :], Y, distance)
+
+
+def pairwise(X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
+    xp = namespace(X)
+    result = xp.empty((X.shape[0], Y.shape[0]), dtype=dtype, device=X.device)
+    for rows, keys in key_blocks(X, Y, distance):
+        result[rows, :] = xp.astype(distance.from_keys(keys), dtype)
+    return result
+
+
+def distance_sums(
+    X: Array, Y: Array, starts: Array, distance: Distance, weights: Array | None = None
+) -> Array:
+    xp = namespace(X)
+    blocks = []
+    for _, keys in key_blocks(X, Y, distance):
+        values = distance.from_keys(keys)
+        blocks.append(sum_runs(values if weights is None else values * weights, starts))
+    return xp.concat(blocks)
+
+
+def sum_runs(values: Array, starts: Array) -> Array:
+    """The sums of the runs of columns that begin at `starts`.
+
+    Differences of one running sum would lose a small run beside large ones, so this is a scan
+    that doubles its stride and never crosses the start of a run.
+    """
+    xp = namespace(values)
+    m = values.shape[1]
+    columns = xp.arange(m, dtype=xp.int64, device=values.device)
+    first = xp.take(starts, xp.searchsorted(starts, columns, side="right") - 1)
+    for step in range((m - 1).bit_length()):
+        earlier = xp.roll(values, 2**step, axis=1)
+        values = values + xp.where(columns - 2**step >= first, earlier, 0.0)
+    return xp.take(values, starts[1:] - 1, axis=1)
+
+
+def _keys(x: Array, y: Array, distance: Distance) -> Array:
+    xp = namespace(x)
+    d = x.shape[-1]
+
+    def terms(term: Callable[[Array, Array], Array]) -> Iterator[Array]:
+        return (term(x[..., c], y[..., c]) for c in range(d))
+
+    def gap(a: Array, b: Array) -> Array:
+        return xp.abs(a - b)
+
+    def toward_mean(a: Array, b: Array) -> Array:
+        return a * xp.log(xp.where(a > 0, 2 * a / _or_one(a + b), 1.0))
+
+    match distance.term:
+        case Term.SQUARED:
+            return squares(x, y)
+        case Term.ABSOLUTE:
+            return _add(terms(gap))
+        case Term.MAXIMUM:
+            return reduce(xp.maximum, terms(gap))
+        case Term.UNEQUAL:
+            return _add(terms(lambda a, b: xp.astype(a != b, xp.float64)))
+        case Term.POWER:
+            largest = reduce(xp.maximum, terms(gap))
+            unit = _or_one(largest)
+            total = _add(terms(lambda a, b: (gap(a, b) / unit) ** distance.p))
+            return largest * total ** (1 / distance.p)
+        case Term.JACCARD:
+            return _add(terms(gap)) / _or_one(_add(terms(xp.maximum)))
+        case Term.KL:
+            half = d // 2
+            total = 0.0
+            for c in range(half):
+                present = x[..., c] > 0
+                log_x = xp.where(present, x[..., half + c], 0.0)
+                total = total + x[..., c] * (log_x - xp.where(present, y[..., half + c], 0.0))
+            return xp.clip(total, min=0.0)
+        case Term.JENSEN_SHANNON:
+            total = _add(terms(lambda a, b: toward_mean(a, b) + toward_mean(b, a)))
+            return xp.clip(total / 2, min=0.0)
+    raise ValueError(f"{distance.term!r} is not computed from coordinates.")
+
+
+def _add(terms: Iterator[Array]) -> Array:
+    total = next(terms)
+    for term in terms:
+        total += term
+    return total
+
+
+def _or_one(values: Array) -> Array:
+    return namespace(values).where(values > 0, values, 1.0)

@@ -1,0 +1,101 @@
+"""Searches by brute force, a block of queries at a time."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from covey.config import get_config
+from covey.ops.arrays import Array, namespace, row_blocks
+from covey.ops.distance import Distance, Term
+from covey.ops.exact_sums import Extent
+from covey.ops.portable.keys import key_blocks
+from covey.ops.rounds import components_by_rounds
+
+_MOST_KEPT_PAIRS = 2**22
+
+
+class Points(NamedTuple):
+    X: Array
+    rows: Array
+    distance: Distance
+
+
+def arrange(X: Array, distance: Distance, extent: Extent) -> Points:
+    xp = namespace(X)
+    # Each column of a distance matrix is a target, however many rows there are.
+    n = X.shape[1] if distance.term == Term.GIVEN else X.shape[0]
+    return Points(X, xp.arange(n, dtype=xp.int64, device=X.device), distance)
+
+
+def arrange_beside(X: Array, points: Points) -> Points:
+    xp = namespace(X)
+    return Points(X, xp.arange(X.shape[0], dtype=xp.int64, device=X.device), points.distance)
+
+
+def subset(points: Points, rows: Array) -> Points:
+    return points._replace(rows=rows)
+
+
+def radius_counts(
+    queries: Points,
+    targets: Points,
+    limit: float,
+    weights: Array | None = None,
+    enough: float = math.inf,
+) -> Array:
+    xp = namespace(queries.X)
+    if weights is None:
+        weights = xp.ones_like(targets.rows, dtype=xp.float64)
+    else:
+        weights = xp.take(weights, targets.rows)
+    counts = [
+        xp.sum(xp.where(keys <= limit, weights, 0.0), axis=1) for keys in _keys(queries, targets)
+    ]
+    return xp.clip(xp.concat(counts), max=enough)
+
+
+def radius_components(points: Points, limit: float) -> Array:
+    xp = namespace(points.X)
+    n = points.rows.shape[0]
+
+    def neighbours() -> Iterator[Array]:
+        return (keys <= limit for keys in _keys(points, points))
+
+    small = n * n <= min(_MOST_KEPT_PAIRS, get_config().memory_budget)
+    kept = list(neighbours()) if small else None
+
+    def least_label(labels: Array) -> Array:
+        least = [xp.min(xp.where(near, labels, n), axis=1) for near in kept or neighbours()]
+        return xp.minimum(labels, xp.concat(least))
+
+    return components_by_rounds(least_label, n, points.X)
+
+
+def nearest(
+    queries: Points, targets: Points, k: int, limit: float = math.inf
+) -> tuple[Array, Array]:
+    xp = namespace(queries.X)
+    shape, device = (queries.rows.shape[0], k), queries.X.device
+    best = xp.full(shape, math.inf, dtype=xp.float64, device=device)
+    found = xp.full(shape, -1, dtype=xp.int64, device=device)
+    start = 0
+    for keys in _keys(queries, targets):
+        order = xp.argsort(keys, axis=1, stable=True)[:, : min(k, keys.shape[1])]
+        keys = xp.take_along_axis(keys, order, axis=1)
+        rows = xp.reshape(xp.take(targets.rows, xp.reshape(order, (-1,))), order.shape)
+        place = slice(start, start + keys.shape[0]), slice(0, keys.shape[1])
+        best[place] = xp.where(keys <= limit, keys, math.inf)
+        found[place] = xp.where(keys <= limit, rows, -1)
+        start += keys.shape[0]
+    return best, found
+
+
+def _keys(queries: Points, targets: Points) -> Iterator[Array]:
+    xp = namespace(queries.X)
+    if targets.distance.term == Term.GIVEN:
+        for block in row_blocks(queries.X, queries.rows.shape[0], queries.X.shape[1]):
+            keys = xp.take(xp.take(queries.X, queries.rows[block], axis=0), targets.rows, axis=1)
+            yield xp.astype(keys, xp.float64)
+    else:
+        X, Y = (xp.take(points.X, points.rows, axis=0) for points in (queries, targets))
+        yield from (keys for _, keys in key_blocks(X, Y, targets.distance))

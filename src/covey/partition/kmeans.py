@@ -1,0 +1,136 @@
+"""k-means by Lloyd's algorithm."""
+
+from typing import Any, Self
+
+from covey.data import Random, read_rows
+from covey.estimator import check_cluster_count
+from covey.parameters import check_choice, check_flag, check_integer, check_number
+from covey.partition.centre_model import (
+    CentreModel,
+    Starts,
+    best_of,
+    counted,
+    extent_with,
+    in_geometry,
+)
+from covey.partition.lloyd import Lloyd, Solution
+
+
+class KMeans(CentreModel):
+    """Exact k-means.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array of shape (n_clusters, d) or callable, default="k-means++"
+        Greedy k-means++, rows drawn by weight, the centres themselves, or a function
+        ``init(X, n_clusters, random_state)`` that returns them.
+    n_init : int or "auto", default="auto"
+        The starts to try; the cheapest result is kept. "auto" is 10 for "random" or a callable,
+        and otherwise 1.
+    max_iter : int, default=300
+        The most iterations from one start.
+    tol : float, default=1e-4
+        Stop when the centres' squared shift is at most this times the columns' mean variance.
+        A run also stops when no label changes.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    random_state : int, Generator or RandomState, optional
+    copy_x : bool, default=True
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        `copy_x` and `algorithm` are accepted for scikit-learn's sake, and do nothing: `X` is never
+        written to, and bounds skip work wherever they can.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means, which clusters directions and has centres of length 1.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows the data.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array of shape (n_clusters, d)
+    labels_ : int32 array of shape (n,)
+        Each row's nearest centre. No cluster is empty if `X` has `n_clusters` distinct rows.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre, or of cosine distances.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if `X` has column names.
+
+    Examples
+    --------
+    >>> from covey import KMeans
+    >>> model = KMeans(2, init=[[0, 0], [9, 9]]).fit([[1, 2], [1, 4], [10, 2], [10, 4]])
+    >>> model.labels_, model.inertia_
+    (array([0, 0, 1, 1], dtype=int32), 4.0)
+    >>> model.cluster_centers_
+    array([[ 1.,  3.],
+           [10.,  3.]])
+    """
+
+    n_iter_: int
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+        device: str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many rows each row stands for.
+
+        Returns
+        -------
+        self
+        """
+        k = check_integer("n_clusters", self.n_clusters, at_least=1)
+        starts = Starts(self.init, self.n_init, k, random_runs=10)
+        max_iter = check_integer("max_iter", self.max_iter, at_least=1)
+        tol = check_number("tol", self.tol, at_least=0)
+        check_flag("copy_x", self.copy_x)
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        spherical, random = self._is_spherical(), Random(self.random_state)
+        with (
+            read_rows(X, sample_weight, job="centres", device=self.device) as given,
+            self._progress(None, "iteration") as progress,
+        ):
+            given = in_geometry(given, spherical)
+            rows = counted(given, spherical)
+            check_cluster_count(k, rows)
+
+            def run() -> Solution:
+                centres = starts.draw(rows, random, spherical)
+                lloyd = Lloyd(rows, k, extent_with(rows, centres), spherical)
+                return lloyd.run(centres, max_iter, tol, progress.update)
+
+            best = best_of(starts.runs, run)
+            self._store_solution(X, given, best, spherical, n_iter_=best.n_iter)
+        return self

@@ -1,0 +1,320 @@
+"""k-means from small random batches."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+from covey.data import Random, Rows, read_rows
+from covey.data.randomness import RowSampler
+from covey.distances.whitening import middle
+from covey.estimator import check_cluster_count
+from covey.ops import Array, to_host
+from covey.parameters import check_flag, check_integer, check_number
+from covey.partition.batches import RunningMeans
+from covey.partition.centre_model import (
+    CentreModel,
+    Starts,
+    best_of,
+    cost_of,
+    counted,
+    extent_with,
+    in_geometry,
+    nearest_labels,
+)
+from covey.partition.distinct import distinct_rows
+from covey.partition.lloyd import Lloyd, Solution
+
+# The device is asked how the fit is going once in this many steps.
+_STEPS_PER_CHECK = 10
+
+
+class MiniBatchKMeans(CentreModel):
+    """k-means from small random batches. The cost of a step does not depend on the size of `X`.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array of shape (n_clusters, d) or callable, default="k-means++"
+        As for `KMeans`, on a sample of `init_size` rows.
+    max_iter : int, default=100
+        The most passes over the data, counted in rows drawn.
+    batch_size : int, default=1024
+    verbose : int, default=0
+        Whether to show a progress bar.
+    compute_labels : bool, default=True
+        Whether to end with a pass over all the rows, which sets `labels_` and `inertia_` and
+        moves any centre that has no row.
+    random_state : int, Generator or RandomState, optional
+    tol : float, default=0.0
+        Stop when a step's squared shift of the centres is at most this times the columns' mean
+        variance. 0 turns the rule off.
+    max_no_improvement : int or None, default=10
+        Stop when the smoothed cost of the batches has not fallen for this many steps. Both rules
+        are checked every 10 steps.
+    init_size : int, optional
+        By default three times `batch_size`, and at least three times `n_clusters`.
+    n_init : int or "auto", default="auto"
+        The starts to compare on a sample; only the best is run. "auto" is 3 for "random" or a
+        callable, and otherwise 1.
+    reassignment_ratio : float, default=0.01
+        A centre whose count is below this share of the largest moves to a badly served row, if
+        that lowers the cost of the rows seen.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means, which clusters directions and has centres of length 1.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows the data.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array of shape (n_clusters, d)
+    labels_ : int32 array of shape (n,)
+        Only with `compute_labels`. After `partial_fit`, the labels of the last batch.
+    inertia_ : float
+        As for `KMeans`. Without `compute_labels`, an estimate from the batches.
+    n_iter_ : int
+        The passes over the data.
+    n_steps_ : int
+        The batches.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if `X` has column names.
+
+    Examples
+    --------
+    >>> from covey import MiniBatchKMeans
+    >>> model = MiniBatchKMeans(2, init=[[0], [9]])
+    >>> model.partial_fit([[1], [10]]).partial_fit([[3], [12]]).cluster_centers_
+    array([[ 2.],
+           [11.]])
+    """
+
+    n_iter_: int
+    n_steps_: int
+    _counts: Array
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
+        device: str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many rows each row stands for. Batches are drawn by weight.
+
+        Returns
+        -------
+        self
+        """
+        starts = self._check_parameters()
+        spherical, random = self._is_spherical(), Random(self.random_state)
+        with (
+            read_rows(X, sample_weight, job="centres", device=self.device) as given,
+            self._progress(None, "step") as progress,
+        ):
+            given = in_geometry(given, spherical)
+            rows, xp, k = counted(given, spherical), given.xp, starts.k
+            check_cluster_count(k, rows)
+            centres = self._start(rows, starts, random, spherical)
+            extent = extent_with(rows, centres)
+            counts = xp.zeros_like(centres[:, 0])
+            means = RunningMeans(centres, counts, extent, spherical)
+            solution, steps, estimate = None, 0, 0.0
+            # No batch can tell a centre that has no rows at all from one whose rows are rare.
+            if starts.name is None or distinct_rows(rows, k).shape[0] < k:
+                solution = Lloyd(rows, k, extent, spherical).finish(centres, 0)
+                means.centres = solution.centres
+            if solution is None or solution.n_filled == k:
+                steps, estimate = self._descend(rows, means, random, progress.update)
+                solution = None
+            if solution is None and self.compute_labels:
+                solution = Lloyd(rows, k, extent, spherical).finish(means.centres, 0)
+            # A drawn row counts for 1, and a row of a later `partial_fit` counts for its weight.
+            unit = 1.0 if rows.weights is None else float(xp.mean(rows.weights))
+            fitted = {
+                "n_steps_": steps,
+                "n_iter_": math.ceil(steps * min(self.batch_size, rows.n) / rows.n),
+                "_counts": given.result(means.counts * unit),
+            }
+            if solution is None:
+                cost = estimate * rows.n * unit / (2 if spherical else 1)
+                self._store_unlabelled(X, given, means.centres, cost, spherical, **fitted)
+            else:
+                self._store_solution(X, given, solution, spherical, **fitted)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take one step with `X` as the batch. The first call also chooses the start from it.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+        y : ignored
+        sample_weight : array-like of shape (m,), optional
+
+        Returns
+        -------
+        self
+        """
+        starts = self._check_parameters()
+        begun = hasattr(self, "cluster_centers_")
+        spherical = self._spherical if begun else self._is_spherical()
+        with read_rows(X, sample_weight, job="centres", device=self.device) as given:
+            if begun:
+                self._check_columns(X, given)
+            given = in_geometry(given, spherical)
+            batch = counted(given, spherical)
+            if begun:
+                centres, counts = given.beside(self.cluster_centers_), given.beside(self._counts)
+            else:
+                check_cluster_count(starts.k, batch)
+                centres = self._start(batch, starts, Random(self.random_state), spherical)
+                counts = given.xp.zeros_like(centres[:, 0])
+            means = RunningMeans(centres, counts, extent_with(batch, centres), spherical)
+            squares = means.step(batch, batch.sum_grid())
+            means.reassign(batch, squares, self.reassignment_ratio)
+            steps = self.n_steps_ + 1 if begun else 1
+            fitted = {"n_steps_": steps, "_counts": given.result(means.counts)}
+            if self.compute_labels:
+                labels = nearest_labels(given, means.centres, spherical)
+                cost = cost_of(given, means.centres, labels, spherical)
+                fitted["labels_"] = given.result(labels)
+            else:
+                cost = float(batch.weighted_sum(squares)) / (2 if spherical else 1)
+            self._store_unlabelled(X, given, means.centres, cost, spherical, begun, **fitted)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, and return each row's label."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if self.compute_labels else self.predict(X)
+
+    def _check_parameters(self) -> Starts:
+        check_integer("max_iter", self.max_iter, at_least=1)
+        check_integer("batch_size", self.batch_size, at_least=1)
+        check_flag("compute_labels", self.compute_labels)
+        check_number("tol", self.tol, at_least=0)
+        check_number("reassignment_ratio", self.reassignment_ratio, at_least=0)
+        if self.max_no_improvement is not None:
+            check_integer("max_no_improvement", self.max_no_improvement, at_least=0)
+        if self.init_size is not None:
+            check_integer("init_size", self.init_size, at_least=1)
+        k = check_integer("n_clusters", self.n_clusters, at_least=1)
+        return Starts(self.init, self.n_init, k, random_runs=3)
+
+    def _start(self, rows: Rows, starts: Starts, random: Random, spherical: bool) -> Array:
+        """The start that is cheapest on a sample."""
+        size = self.init_size or max(3 * self.batch_size, 3 * starts.k)
+        size = size if size >= starts.k else 3 * starts.k
+        if size < rows.n:
+            rows = replace(rows.take(RowSampler(rows, random).draw(size)), weights=None)
+        if starts.runs == 1:
+            return starts.draw(rows, random, spherical)
+
+        def attempt() -> Solution:
+            centres = starts.draw(rows, random, spherical)
+            labels = nearest_labels(rows, centres, spherical)
+            return Solution(centres, labels, cost_of(rows, centres, labels, spherical), 0, starts.k)
+
+        return best_of(starts.runs, attempt).centres
+
+    def _descend(
+        self, rows: Rows, means: RunningMeans, random: Random, tick: Callable[[], object]
+    ) -> tuple[int, float]:
+        """Take steps until a rule says stop. Returns their number, and the smoothed cost of a row."""
+        xp, size = rows.xp, min(self.batch_size, rows.n)
+        most_steps = self.max_iter * rows.n // size
+        sampler, plain = RowSampler(rows, random), replace(rows, weights=None)
+        grid = plain.take(rows.arange(size)).sum_grid()
+        least_shift = self.tol * _mean_variance(rows) if self.tol > 0 else -1.0
+        trend = _Trend(min(2 * size / (rows.n + 1), 1.0), self.max_no_improvement)
+        while True:
+            report = []
+            for _ in range(min(_STEPS_PER_CHECK, most_steps - trend.steps)):
+                batch, before = plain.take(sampler.draw(size)), means.centres
+                squares = means.step(batch, grid)
+                report.append(xp.mean(squares))
+                tick()
+            *costs, shift = to_host(xp.stack([*report, xp.sum(xp.square(means.centres - before))]))
+            stalled = [trend.has_stalled(float(cost)) for cost in costs]
+            if any(stalled) or shift <= least_shift or trend.steps >= most_steps:
+                return trend.steps, trend.smoothed
+            means.reassign(batch, squares, self.reassignment_ratio)
+
+    def _store_unlabelled(
+        self,
+        X: Any,
+        rows: Rows,
+        centres: Array,
+        cost: float,
+        spherical: bool,
+        begun: bool = False,
+        **fitted: Any,
+    ) -> None:
+        """Store centres that did not come from a pass over all the rows."""
+        if not begun:
+            self._store(X, rows)
+        vars(self).pop("labels_", None)
+        vars(self).update(
+            fitted, cluster_centers_=rows.result(centres), inertia_=cost, _spherical=spherical
+        )
+
+
+class _Trend:
+    """A moving average of the batches' costs."""
+
+    def __init__(self, rate: float, patience: int | None) -> None:
+        self._rate, self._patience = rate, math.inf if patience is None else patience
+        self.steps, self.smoothed = 0, 0.0
+        self._best, self._best_step = math.inf, 0
+
+    def has_stalled(self, cost: float) -> bool:
+        self.steps += 1
+        # The first cost is that of the start, which says nothing about the trend.
+        rate = 1.0 if self.steps <= 2 else self._rate
+        self.smoothed += rate * (cost - self.smoothed)
+        if self.steps <= 2 or self.smoothed < self._best * (1 - 1e-12):
+            self._best, self._best_step = self.smoothed, self.steps
+            return False
+        return self.steps - self._best_step >= self._patience
+
+
+def _mean_variance(rows: Rows) -> float:
+    xp = rows.xp
+    labels = xp.zeros(rows.n, dtype=xp.int32, device=rows.device)
+    squares = rows.ops.paired_squares(rows.X, middle([rows])[None, :], labels)
+    return float(rows.weighted_sum(squares) / rows.weighted_sum(xp.ones_like(squares))) / rows.d
