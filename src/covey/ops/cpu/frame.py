@@ -1,0 +1,78 @@
+"""The coordinates that filters work in, and how far their answers can be from the truth."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.jit import inline
+from covey.ops.exact_sums import Extent
+
+# Up to this width a filter subtracts first. Beyond it, it takes dot products.
+WIDEST_SUBTRACTED = 16
+# Dot products are added up in runs of this many columns. That keeps both operands in the first
+# cache, and the rounding error grows with the run, not with d.
+RUN = 128
+
+_UNIT = 2.0**-24  # float32's rounding error
+_UNDERFLOW = 2.0**-100
+
+
+class Frame(NamedTuple):
+    """A row x is seen as ``(x - origin) * scale``."""
+
+    origin: np.ndarray
+    scale: float
+
+
+class Slack(NamedTuple):
+    """A float32 squared distance and the true one differ by at most ``relative * s + of_norm * n``.
+
+    s is either of the two, and n is the squared norm in the frame of either row: the other row is
+    no farther from the origin than the first plus their distance. So a remote outlier does not
+    loosen the bounds of the other rows.
+    """
+
+    relative: float
+    of_norm: float
+
+
+def centred_frame(X: np.ndarray, extent: Extent | None) -> Frame:
+    """A frame amid the rows. With `extent`, it also keeps their squares within float32's range."""
+    sample = np.sort(X[:: max(1, len(X) // 16)], axis=0)
+    origin = sample[len(sample) // 2].astype(np.float64)
+    return Frame(origin, 1.0 if extent is None else scale_for(extent))
+
+
+def scale_for(extent: Extent) -> float:
+    return math.ldexp(1.0, 40 - max(math.frexp(extent.largest)[1], -400))
+
+
+def slack_for(d: int, moved: float = _UNIT) -> Slack:
+    """The slack for `d` columns, where entering the frame moves a row by `moved` of its norm."""
+    # Moving both rows changes s by under 4.1 * moved * sqrt(n s) + 2.1 * moved * s, and the root
+    # is at most (t s + n / t) / 2 for any t. The balance t favours pairs that are close together.
+    t = max(1.0, 2.0**-14 / moved)
+    relative, of_norm = moved * (2.1 * t + 2.1), moved * (2.1 / t + 9 * moved)
+    if d <= WIDEST_SUBTRACTED:
+        relative += (d + 16) * _UNIT
+    else:
+        # The products err by RUN units of 2 |x| |y| <= 3 n + s. Each later addition errs by a unit
+        # of (|x| + |y|)^2 <= 8 n + 2 s. The last term is for a sum of squares in 32 lanes.
+        run, additions = min(d, RUN), d // RUN + 6
+        relative += (run + 2 * additions + 16 + d / 32) * _UNIT
+        of_norm += (3 * run + 8 * additions) * _UNIT
+    # The margin lets s be the computed value, and covers the rounding of the bounds themselves.
+    return Slack(1.25 * relative, 1.25 * of_norm)
+
+
+@inline
+def at_most(slack: Slack, square: Any, norm: Any) -> Any:
+    """Given one of a computed and a true squared distance, an upper bound on the other."""
+    return square * (1 + slack.relative) + (norm * slack.of_norm + _UNDERFLOW)
+
+
+@inline
+def at_least(slack: Slack, square: Any, norm: Any) -> Any:
+    """Likewise a lower bound, which may be negative."""
+    return square * (1 - slack.relative) - (norm * slack.of_norm + _UNDERFLOW)

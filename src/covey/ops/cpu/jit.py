@@ -1,0 +1,63 @@
+"""How the CPU kernels are compiled.
+
+They release the GIL and allocate nothing: without reference counts, threads that share an array
+do not fight over its counter, and views cost nothing.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep it on disk."""
+    try:
+        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a small function into the kernels that call it."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a larger function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def is_ready(compiled: Any) -> bool:
+    """Whether a kernel has been compiled, by this process or an earlier one."""
+    folder = compiled.stats.cache_path
+    pattern = f"*.{compiled.__name__}-*.nbi"
+    return bool(compiled.signatures) or (folder is not None and any(Path(folder).glob(pattern)))
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that read-only and writable inputs share one compiled kernel."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """A zeroed array that starts on a cache line, so that no vector load spans two."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    raw = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+
+
+# What a kernel is given in place of weights that are all 1.
+NO_WEIGHTS = frozen(np.empty(0))
+
+
+def or_no_weights(weights: np.ndarray | None) -> np.ndarray:
+    return NO_WEIGHTS if weights is None else frozen(np.ascontiguousarray(weights))

@@ -1,0 +1,214 @@
+"""Distances between all pairs, in float64: stored as a matrix, or summed by group."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.frame import Frame, centred_frame
+from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
+from covey.ops.cpu.pool import chunks, claimed, run, span
+from covey.ops.cpu.scalars import first_bit
+from covey.ops.cpu.terms import fill_terms
+from covey.ops.cpu.tiles import ALL_LANES, Tiles, exact_square, fill_squares, pack, row_table
+from covey.ops.cpu.vector import (
+    LANES,
+    bits,
+    fma,
+    load,
+    load_square,
+    sqrt,
+    store,
+    store_transposed,
+)
+from covey.ops.distance import Distance, Finish, Term
+
+_NONE, _ARC = int(Finish.NONE), int(Finish.ARC)
+_NARROWEST_BY_PRODUCTS = 24
+# Dot products lose too many digits for a pair whose key is below this share of its norms.
+_CANCELLED = 1e-3
+# With Y equal to X and at least this many columns, only half of the pairs are computed.
+_NARROWEST_MIRRORED = 48
+_MOST_STRIPS = 128
+
+
+class _Side(NamedTuple):
+    X: np.ndarray
+    tiles: Tiles
+
+
+class _Formula(NamedTuple):
+    term: int
+    p: float
+    finish: int
+    divisor: float
+    by_products: bool
+
+
+def pairwise(X: np.ndarray, Y: np.ndarray, distance: Distance, dtype: Any) -> np.ndarray:
+    formula, left, right, mirrored, work = _prepare(X, Y, distance)
+    result = np.empty((len(X), len(Y)), dtype)
+    size = 2 if X.shape[1] > 128 else 1  # wide tiles share each trip to memory
+    args = size, mirrored, formula, left, right, ALL_LANES, result
+    run(store_pairs, chunks(len(left.tiles.norms), size), work, *args, scratch=_new_keys)
+    return result
+
+
+def distance_sums(
+    X: np.ndarray,
+    Y: np.ndarray,
+    starts: np.ndarray,
+    distance: Distance,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    formula, left, right, mirrored, work = _prepare(X, Y, distance)
+    n_tiles, n_groups = len(left.tiles.norms), len(starts) - 1
+    groups = np.repeat(np.arange(n_groups), np.diff(starts))
+    weights = np.ones(len(Y)) if weights is None else np.array(weights)
+    size = max(2, chunks(n_tiles, _MOST_STRIPS)) if mirrored else 2
+    strips = chunks(n_tiles, size)
+    sums = aligned((n_groups, n_tiles, LANES), float)
+    # What a strip of tiles gives to later rows is kept apart, so that the order of sums is fixed.
+    given = aligned((n_groups + strips if mirrored else 0, *sums.shape[1:]), float)
+    args = size, mirrored, formula, left, right, ALL_LANES, groups, weights, sums, given
+    run(_sum_pairs, strips, work, *args, scratch=_new_keys)
+    for strip in range(strips if mirrored else 0):
+        first, last = groups[strip * size * LANES :][: size * LANES][[0, -1]]
+        sums[first : last + 1] += given[first + strip : last + strip + 1]
+    return sums.reshape(n_groups, -1)[:, : len(X)].T
+
+
+def _prepare(
+    X: np.ndarray, Y: np.ndarray, distance: Distance
+) -> tuple[_Formula, _Side, _Side, bool, float]:
+    d = X.shape[1]
+    by_products = distance.term == Term.SQUARED and d >= _NARROWEST_BY_PRODUCTS
+    frame = centred_frame(Y, None) if by_products else Frame(np.zeros(d), 1.0)
+
+    def side(rows: np.ndarray) -> _Side:
+        tiles = pack(rows, row_table(np.arange(len(rows))), frame, np.float64)
+        return _Side(frozen(rows if by_products else np.empty((len(rows), 0))), tiles)
+
+    left = side(X)
+    formula = _Formula(
+        int(distance.term), distance.p, int(distance.finish), distance.divisor, by_products
+    )
+    mirrored = Y is X and distance.term != Term.KL and d >= _NARROWEST_MIRRORED
+    cost = 1 if distance.term in (Term.POWER, Term.JENSEN_SHANNON) else 1 / 40
+    return formula, left, left if Y is X else side(Y), mirrored, len(X) * len(Y) * (0.5 + d * cost)
+
+
+def _new_keys() -> np.ndarray:
+    return aligned((2, LANES, LANES), float)  # a pair of tiles' distances, and those turned over
+
+
+@routine
+def _fill_distances(
+    formula: _Formula, left: _Side, a: int, right: _Side, b: int, lanes: Any, keys: Any
+) -> int:
+    """Set ``keys[i]`` to the distances from row i of tile `a` to tile `b`. Returns `a`'s rows."""
+    count = min(LANES, len(left.X) - a * LANES)
+    (others, other_norms), (tiles, norms) = left.tiles, right.tiles
+    if formula.by_products:
+        fill_squares(tiles[b], norms[b], others[a], other_norms[a], lanes, count, keys)
+        for i in range(count):
+            close = bits(load(keys, i) <= (load(norms, b) + other_norms[a, i]) * _CANCELLED)
+            while close:
+                lane = first_bit(close)
+                close &= close - 1
+                row = min(b * LANES + lane, len(right.X) - 1)
+                keys[i, lane] = exact_square(left.X, a * LANES + i, right.X, row)
+    else:
+        fill_terms(formula.term, formula.p, tiles[b], others[a], lanes, count, keys)
+    for i in range(count):
+        if formula.finish != _NONE:
+            store(keys, i, sqrt(load(keys, i)))
+        if formula.finish == _ARC:
+            for lane in range(LANES):
+                keys[i, lane] = 2 * math.asin(min(keys[i, lane] / 2, 1.0))
+        if formula.divisor != 1:
+            store(keys, i, load(keys, i) / formula.divisor)
+    return count
+
+
+@kernel
+def store_pairs(
+    tasks: Any,
+    size: int,
+    mirrored: bool,
+    formula: _Formula,
+    left: _Side,
+    right: _Side,
+    lanes: Any,
+    result: Any,
+    scratch: Any,
+) -> None:
+    keys = scratch[0]
+    for task in claimed(tasks):
+        first, last = span(task, size, len(left.tiles.norms))
+        for b in range(first if mirrored else 0, len(right.tiles.norms)):
+            width = min(LANES, len(right.X) - b * LANES)
+            for a in range(first, min(last, b + 1) if mirrored else last):
+                for i in range(_fill_distances(formula, left, a, right, b, lanes, keys)):
+                    if width == LANES:
+                        store(result, (a * LANES + i, b * LANES), load(keys, i))
+                    else:
+                        for j in range(width):
+                            result[a * LANES + i, b * LANES + j] = keys[i, j]
+                if mirrored and a != b:
+                    _store_turned(keys, lanes, width, result, b * LANES, a * LANES)
+
+
+@inline
+def _store_turned(keys: Any, lanes: Any, width: int, result: Any, row: int, column: int) -> None:
+    """Store the first `width` columns of `keys` as rows of `result`."""
+    whole = width - width % 8
+    for j in range(0, whole, 8):
+        for i in range(0, LANES, 8):
+            store_transposed(result, (row + j, column + i), load_square(keys, lanes, i, j))
+    for j in range(whole, width):
+        for i in range(LANES):
+            result[row + j, column + i] = keys[i, j]
+
+
+@kernel
+def _sum_pairs(
+    tasks: Any,
+    size: int,
+    mirrored: bool,
+    formula: _Formula,
+    left: _Side,
+    right: _Side,
+    lanes: Any,
+    groups: Any,
+    weights: Any,
+    sums: Any,
+    given: Any,
+    keys: Any,
+) -> None:
+    for strip in claimed(tasks):
+        first, last = span(strip, size, len(left.tiles.norms))
+        for b in range(first if mirrored else 0, len(right.tiles.norms)):
+            for a in range(first, min(last, b + 1) if mirrored else last):
+                count = _fill_distances(formula, left, a, right, b, lanes, keys[0])
+                if mirrored and a != b:
+                    _add_rows(keys[0], count, groups, weights, a, given[strip:], b)
+                _store_turned(keys[0], lanes, np.int64(LANES), keys[1], np.int64(0), np.int64(0))
+                _add_rows(
+                    keys[1], min(LANES, len(right.X) - b * LANES), groups, weights, b, sums, a
+                )
+
+
+@inline
+def _add_rows(
+    keys: Any, count: int, groups: Any, weights: Any, source: int, sums: Any, target: int
+) -> None:
+    """Add each row of `keys`, which belongs to tile `source`, to its group's sums for `target`."""
+    i = 0
+    while i < count:
+        group = groups[source * LANES + i]
+        total = load(sums, (group, target))
+        while i < count and groups[source * LANES + i] == group:
+            total = fma(load(keys, i), weights[source * LANES + i], total)
+            i += 1
+        store(sums, (group, target), total)

@@ -1,0 +1,180 @@
+"""Rows arranged for searches: compact tiles under a binary tree of bounding boxes.
+
+The tree is implicit. Node 1 is the root, node i has the children 2 i and 2 i + 1, and the second
+half of the nodes are the tiles, followed by empty leaves.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.frame import Frame, Slack, centred_frame, scale_for, slack_for
+from covey.ops.cpu.jit import frozen, kernel
+from covey.ops.cpu.order import kd_order
+from covey.ops.cpu.pool import chunks, claimed, run, span
+from covey.ops.cpu.sketch import Sketch, find_sketch, project
+from covey.ops.cpu.tiles import Tiles, pack, row_table
+from covey.ops.cpu.vector import LANES, highest, load, lowest, mask_of, where
+from covey.ops.distance import Distance, Term
+from covey.ops.exact_sums import Extent
+
+# Up to this width, Euclidean keys cost less in float64 than filtered and rechecked.
+_WIDEST_DIRECT = 4
+_NARROWEST_SKETCHED, _FEWEST_SKETCHED = 49, 512
+_TILES_PER_TASK = 256
+_NO_ROWS = frozen(np.empty((0, 0)))
+NO_BOXES = -1
+NO_ROW = np.iinfo(np.int32).max
+
+
+class Filter(NamedTuple):
+    """How float32 keys relate to the true ones."""
+
+    scale: float  # of the keys
+    slack: Slack
+    guide_slack: Slack
+    screens: bool  # whether the guides are worth comparing before the rows
+
+
+class Formula(NamedTuple):
+    """How float64 tiles give exact keys."""
+
+    term: int
+    p: float
+
+
+class Ruler(NamedTuple):
+    """How keys are measured: by `formula` or by `filter`. The other is None."""
+
+    box_term: int  # a term that is never above the key, for the gaps to boxes
+    boxes_are_tight: bool  # whether a box's far corner also bounds the keys inside it
+    formula: Formula | None
+    filter: Filter | None
+
+
+class Tree(NamedTuple):
+    X: np.ndarray  # for rechecks
+    rows: np.ndarray  # (tiles, LANES)
+    alive: np.ndarray  # for each tile, a bit for each lane that counts
+    tiles: Tiles
+    guides: Tiles  # the coordinates of the boxes: the tiles themselves, or their sketch
+    low: np.ndarray  # (nodes, columns)
+    high: np.ndarray
+    first_row: np.ndarray  # the least in each node, or NO_ROW
+
+
+class Points(NamedTuple):
+    tree: Tree
+    ruler: Ruler
+    X: np.ndarray
+    frame: Frame
+    sketch: Sketch | None
+    extent: Extent
+
+    @property
+    def is_alive(self) -> np.ndarray:
+        """`tree.alive` as booleans of shape (tiles, LANES)."""
+        packed = self.tree.alive.astype("<u4").view(np.uint8)
+        return np.unpackbits(packed, bitorder="little").view(bool).reshape(-1, LANES)
+
+
+def arrange(X: np.ndarray, distance: Distance, extent: Extent) -> Points:
+    (n, d), term = X.shape, distance.term
+    box_term = NO_BOXES if term > Term.POWER else int(Term.MAXIMUM if term == Term.POWER else term)
+    if term != Term.SQUARED or d <= _WIDEST_DIRECT:
+        ruler = Ruler(box_term, term <= Term.MAXIMUM, Formula(int(term), distance.p), None)
+        return _arrange(X, ruler, Frame(np.zeros(d), 1.0), None, extent)
+    frame, slack = centred_frame(X, extent), slack_for(d)
+    sketch = find_sketch(X, frame) if d >= _NARROWEST_SKETCHED and n >= _FEWEST_SKETCHED else None
+    screens = sketch is not None and sketch.share > 0.5 and d >= 4 * LANES
+    keys = Filter(frame.scale**2, slack, sketch.slack if sketch else slack, screens)
+    return _arrange(X, Ruler(box_term, sketch is None, None, keys), frame, sketch, extent)
+
+
+def arrange_beside(X: np.ndarray, points: Points) -> Points:
+    return _arrange(X, points.ruler, points.frame, points.sketch, points.extent)
+
+
+def subset(points: Points, rows: np.ndarray) -> Points:
+    tree, (n, d) = points.tree, points.X.shape
+    chosen = np.zeros(n, bool)
+    chosen[rows] = True
+    kept = chosen.take(tree.rows)
+    kept.reshape(-1)[n:] = False
+    # Where boxes prune well, empty lanes cost less than tiles that straddle the splits.
+    if d > 8 and len(rows) < 0.8 * n:
+        return points._replace(tree=_build_tree(points, tree.rows[kept]))
+    alive = np.packbits(kept, bitorder="little").view("<u4").astype(np.int64)
+    return points._replace(tree=_with_boxes(tree._replace(alive=alive), points.ruler))
+
+
+def fold_upward(leaves: np.ndarray, combine: np.ufunc, identity: Any) -> np.ndarray:
+    """A value for each node of the tree, from one for each tile."""
+    width = 1 << (len(leaves) - 1).bit_length()
+    nodes = np.full((2 * width, *leaves.shape[1:]), identity, leaves.dtype)
+    nodes[width : width + len(leaves)] = leaves
+    while width > 1:
+        children, width = nodes[width : 2 * width], width // 2
+        combine(children[::2], children[1::2], out=nodes[width : 2 * width])
+    return nodes
+
+
+def _arrange(
+    X: np.ndarray, ruler: Ruler, frame: Frame, sketch: Sketch | None, extent: Extent
+) -> Points:
+    points = Points(None, ruler, X, frame, sketch, extent)  # type: ignore[arg-type]
+    order = np.arange(len(X), dtype=np.int32)
+    if sketch is not None:
+        guides = np.empty((chunks(len(X), LANES), LANES, LANES), np.float32)
+        table, step = row_table(order), max(1, 2**16 // X.shape[1])
+        for t in range(0, len(table), step):
+            tiles = pack(X, table[t : t + step], frame, np.float32)
+            guides[t : t + step] = project(tiles, sketch).values.transpose(0, 2, 1)
+        order = kd_order(guides.reshape(-1, LANES)[: len(X)], 1.0)
+    elif ruler.box_term != NO_BOXES:
+        order = kd_order(X, scale_for(extent))
+    return points._replace(tree=_build_tree(points, order))
+
+
+def _build_tree(points: Points, order: np.ndarray) -> Tree:
+    table, exact = row_table(order), points.ruler.filter is None
+    tiles = pack(points.X, table, points.frame, np.float64 if exact else np.float32)
+    guides = tiles if points.sketch is None else project(tiles, points.sketch)
+    alive = np.full(len(table), 2**LANES - 1, np.int64)
+    alive[-1] >>= table.size - len(order)
+    X = _NO_ROWS if exact else frozen(points.X)
+    return _with_boxes(
+        Tree(X, table, alive, tiles, guides, _NO_ROWS, _NO_ROWS, table), points.ruler
+    )
+
+
+def _with_boxes(tree: Tree, ruler: Ruler) -> Tree:
+    values = tree.guides.values
+    # A box with no columns is at 0 from everything, which suits the terms that boxes cannot bound.
+    count, columns = len(values), values.shape[1] if ruler.box_term != NO_BOXES else 0
+    low, high = np.empty((2, count, columns), values.dtype)
+    first = np.empty(count, np.int32)
+    args = values, tree.rows, tree.alive, low, high, first
+    run(_bound_tiles, chunks(count, _TILES_PER_TASK), count * (20 + 8 * columns), *args)
+    return tree._replace(
+        low=fold_upward(low, np.minimum, np.inf),
+        high=fold_upward(high, np.maximum, -np.inf),
+        first_row=fold_upward(first, np.minimum, NO_ROW),
+    )
+
+
+@kernel
+def _bound_tiles(
+    tasks: Any, values: Any, rows: Any, alive: Any, low: Any, high: Any, first: Any
+) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _TILES_PER_TASK, len(values))
+        for t in range(start, stop):
+            counted = mask_of(alive[t])
+            for c in range(low.shape[1]):
+                low[t, c] = lowest(where(counted, load(values, (t, c)), np.inf))
+                high[t, c] = highest(where(counted, load(values, (t, c)), -np.inf))
+            least = NO_ROW
+            for lane in range(LANES):
+                least = min(least, rows[t, lane] if alive[t] >> lane & 1 else NO_ROW)
+            first[t] = least

@@ -1,0 +1,142 @@
+"""Tiles: LANES rows stored column by column, so that one vector holds a coordinate of them all."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.frame import RUN, WIDEST_SUBTRACTED, Frame
+from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
+from covey.ops.cpu.pool import chunks, claimed, run, span
+from covey.ops.cpu.vector import (
+    LANES,
+    block_depth,
+    convert,
+    fma,
+    full_like,
+    load,
+    load_block,
+    load_square,
+    spread,
+    store,
+    store_transposed,
+    total,
+)
+
+ALL_LANES = np.arange(LANES, dtype=np.int32)
+_TILES_PER_TASK = 8
+
+
+class Tiles(NamedTuple):
+    values: np.ndarray  # (tiles, d, LANES)
+    norms: np.ndarray  # (tiles, LANES), squared
+
+
+def empty_tiles(count: int, d: int, dtype: Any) -> Tiles:
+    return Tiles(aligned((count, d, LANES), dtype), aligned((count, LANES), dtype))
+
+
+def row_table(rows: np.ndarray) -> np.ndarray:
+    """Row numbers in lines of LANES. The last row fills up the last line."""
+    table = np.empty((chunks(len(rows), LANES), LANES), np.int32)
+    table[-1] = rows[-1]
+    table.reshape(-1)[: len(rows)] = rows
+    return table
+
+
+def pack(
+    X: np.ndarray, table: np.ndarray, frame: Frame, dtype: Any, out: Tiles | None = None
+) -> Tiles:
+    """A tile of the rows of `X` for each line of `table`."""
+    out = out or empty_tiles(len(table), X.shape[1], dtype)
+    n_tasks = chunks(len(table), _TILES_PER_TASK)
+    run(_pack, n_tasks, table.size * (X.shape[1] + 4) / 3, frozen(X), table.reshape(-1), frame, out)
+    return out
+
+
+@kernel
+def _pack(tasks: Any, X: Any, rows: Any, frame: Frame, tiles: Tiles) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _TILES_PER_TASK, len(tiles.norms))
+        for t in range(start, stop):
+            pack_tile(X, rows, t * LANES, frame, tiles.values[t], tiles.norms[t])
+
+
+@routine
+def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any) -> None:
+    """Fill one tile with ``X[rows[first:first + LANES]]``."""
+    d, origin = X.shape[1], frame.origin
+    if d < 8:
+        for c in range(d):
+            middle = origin[c]
+            for lane in range(LANES):
+                tile[c, lane] = (
+                    X[np.uint32(rows[np.uint64(first + lane)]), c] - middle
+                ) * frame.scale
+    else:
+        for lane in range(0, LANES, 8):
+            for column in range(0, d, 8):
+                c = min(column, d - 8)  # the last square overlaps the one before
+                square = convert(load_square(X, rows, first + lane, c), origin)
+                store_transposed(tile, (c, lane), (square - load(origin, c, 8)) * frame.scale)
+    store_norms(tile, norms)
+
+
+@inline
+def store_norms(tile: Any, norms: Any) -> None:
+    sums = full_like(convert(load(norms, 0), 0.0), 0.0)
+    for c in range(len(tile)):
+        x = convert(load(tile, c), sums)
+        sums = fma(x, x, sums)
+    store(norms, 0, sums)
+
+
+@routine
+def fill_squares(
+    tile: Any, norms: Any, other: Any, other_norms: Any, picks: Any, count: int, keys: Any
+) -> None:
+    """Set ``keys[i]`` to the squared distances from row ``picks[i]`` of `other` to `tile`'s rows.
+
+    They are approximate; `Slack` says by how much. `picks` is valid up to a multiple of 8.
+    """
+    d, depth = len(tile), block_depth(keys)
+    if d <= WIDEST_SUBTRACTED:
+        for i in range(0, count, depth):
+            gaps = load(tile, 0) - spread(other, 0, picks, i)
+            sums = gaps * gaps
+            for c in range(1, d):
+                gaps = load(tile, c) - spread(other, c, picks, i)
+                sums = fma(gaps, gaps, sums)
+            store(keys, i, sums)
+        return
+    for i in range(0, count, depth):
+        store(keys, i, load(norms, 0) + spread(other_norms, (), picks, i))
+    subtract_products(tile, other, picks, count, keys)
+
+
+@inline
+def subtract_products(tile: Any, other: Any, picks: Any, count: int, keys: Any) -> None:
+    """Take twice the dot products from `keys`, which is laid out as for `fill_squares`."""
+    d = len(tile)
+    for start in range(0, d, RUN):
+        for i in range(0, count, block_depth(keys)):
+            sums = full_like(load_block(keys, i), 0.0)
+            for c in range(start, min(start + RUN, d)):
+                sums = fma(load(tile, c), spread(other, c, picks, i), sums)
+            store(keys, i, fma(sums, -2.0, load_block(keys, i)))
+
+
+@inline
+def exact_square(X: Any, i: int, Y: Any, j: int) -> float:
+    """The squared distance that decides: float64, subtracting first, in a fixed order."""
+    d = X.shape[1]
+    whole, result = d - d % 8, 0.0
+    if whole:
+        lanes = full_like(convert(load(X, i, 8), 0.0), 0.0)
+        for c in range(0, whole, 8):
+            gaps = convert(load(X, (i, c), 8), 0.0) - convert(load(Y, (j, c), 8), 0.0)
+            lanes = lanes + gaps * gaps
+        result = total(lanes)
+    for c in range(whole, d):
+        gap = np.float64(X[i, c]) - np.float64(Y[j, c])
+        result += gap * gap
+    return result
