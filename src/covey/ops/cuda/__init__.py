@@ -1,0 +1,32 @@
+"""The primitives as Triton kernels on CuPy arrays."""
+
+import warnings
+from functools import cache
+from typing import Any
+
+from covey.ops import portable
+from covey.ops.arrays import Array
+
+
+class KernelWarning(RuntimeWarning):
+    """Some kernels cannot be used, so array operations do their work on the GPU, more slowly."""
+
+
+def backend_for(X: Array) -> Any:
+    """The backend for rows on a GPU."""
+    return _backend_on(X.device.id)
+
+
+def warn_of_fallback(what: str, error: Exception) -> None:
+    message = f"covey cannot use {what}, and takes its slower portable path on the GPU: {error!r}"
+    warnings.warn(message, KernelWarning, stacklevel=2)
+
+
+@cache
+def _backend_on(device: int) -> Any:
+    try:
+        from covey.ops.cuda.guard import Guarded
+    except ImportError as error:
+        warn_of_fallback("Triton, which its 'cuda12' and 'cuda13' extras install on Linux", error)
+        return portable
+    return Guarded()

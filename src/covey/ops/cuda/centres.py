@@ -1,0 +1,235 @@
+"""The nearest centre: bounds skip rows, a filter settles most others, and float64 the rest."""
+
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language import constexpr, tensor
+
+from covey.ops.arrays import Array, contiguous, namespace
+from covey.ops.cuda.blocks import INFINITY, any_of, append, block_range, first_of
+from covey.ops.cuda.coarse import (
+    FAR,
+    MOST_HELD,
+    Coarse,
+    offset_and_error,
+    padded_width,
+    round_rows,
+    scores,
+)
+from covey.ops.cuda.filters import (
+    WIDE,
+    distance_above,
+    distance_below,
+    scale_for,
+    scaled_distance,
+    score_above,
+)
+from covey.ops.cuda.folds import row_squares
+from covey.ops.cuda.launch import Fixed, Kernel, blocks_of
+from covey.ops.cuda.rows import paired_squares
+from covey.ops.exact_sums import Extent
+
+
+class Tile(NamedTuple):
+    rows: int
+    centres: int  # at most 128: the filter's error bound allows for 7 index bits
+    warps: int
+    stages: int
+
+
+TILES = {
+    "narrow": Tile(256, 16, 2, 1),
+    "held": Tile(128, 64, 4, 3),
+    "streamed": Tile(128, 128, 8, 3),
+}
+_MOST_CENTRES, _RECHECKED_ROWS, _PRUNED_ROWS = 128, 64, 1024
+# These make float32 bounds err on the safe side.
+_UP, _DOWN = constexpr(1 + 2.0**-20), constexpr(1 - 2.0**-20)
+
+
+class _State(NamedTuple):
+    """Each row's label, with Hamerly's bounds in the filter's units."""
+
+    labels: Any
+    upper: Any  # on the distance to that centre
+    lower: Any  # on the distance to any other
+
+
+class _List(NamedTuple):
+    """Row numbers. There is room for every row, and the length stays on the device."""
+
+    rows: Any
+    length: Any
+
+
+def nearest_centre(X: Array, centres: Array, extent: Extent) -> Array:
+    return Assigner(X, centres.shape[0], extent).assign(centres)
+
+
+class Assigner:
+    def __init__(self, X: Array, k: int, extent: Extent) -> None:
+        xp, n = namespace(X), X.shape[0]
+        self._X, self._scale = X, scale_for(extent)
+        self._state = _State(*(xp.empty(n, dtype=t) for t in (xp.int32, xp.float32, xp.float32)))
+        self._lists = xp.empty((2, n), dtype=xp.int32)
+        self._centres: Array = None
+
+    def assign(self, centres: Array) -> Array:
+        xp, (n, d) = namespace(self._X), self._X.shape
+        centres = contiguous(centres, xp.float64)
+        counts = xp.zeros(2, dtype=xp.int32)
+        unsettled, doubtful = (_List(self._lists[i], counts[i:]) for i in range(2))
+        first = self._centres is None
+        if first:
+            self._origin = xp.mean(centres, axis=0)
+            self._coarse = round_rows(self._X, self._origin, self._scale)
+        else:
+            self._prune(centres, unsettled)
+        self._centres = centres
+        rounded = round_rows(centres, self._origin, self._scale, _MOST_CENTRES)
+        shared = self._coarse, rounded, self._state, doubtful, centres.shape[0], d
+
+        width = padded_width(d)
+        kind = "narrow" if d < WIDE else "held" if d <= MOST_HELD else "streamed"
+        tile, columns = TILES[kind], {"narrow": 1, "held": width, "streamed": 64}[kind]
+        steps = Fixed(1) if kind == "held" else width // columns
+        shape = steps, Fixed(columns), Fixed(tile.rows), Fixed(tile.centres)
+        work = *shared, unsettled, n if first else 0, *shape
+        _filter(blocks_of(n, tile.rows), *work, warps=tile.warps, stages=tile.stages)
+
+        columns = 1 if d < WIDE else 32
+        shape = width // columns, Fixed(columns), Fixed(_RECHECKED_ROWS), Fixed(32)
+        _recheck(blocks_of(n, _RECHECKED_ROWS), *shared, self._X, centres, self._scale, *shape)
+        return self._state.labels.copy()
+
+    def _prune(self, centres: Array, unsettled: _List) -> None:
+        xp, n = namespace(centres), self._X.shape[0]
+        own = xp.arange(centres.shape[0], dtype=xp.int32)
+        drifts = xp.sqrt(paired_squares(self._centres, centres, own)) * self._scale
+        work = self._state, drifts, xp.max(drifts), unsettled, n, Fixed(_PRUNED_ROWS)
+        _prune(blocks_of(n, _PRUNED_ROWS), *work)
+
+
+@Kernel
+def _prune(
+    state: _State, drifts: tensor, most: tensor, unsettled: _List, n: tensor, ROWS: constexpr
+) -> None:
+    """Widen the bounds by how far the centres moved, and list the rows where they now overlap."""
+    rows = block_range(tl.program_id(0), ROWS)
+    live = rows < n
+    drift = tl.load(drifts + tl.load(state.labels + rows, live, 0)).to(tl.float32)
+    upper = (tl.load(state.upper + rows, live, 0.0) + drift) * _UP
+    lower = tl.load(state.lower + rows, live, 0.0) * _DOWN - tl.load(most).to(tl.float32) * _UP
+    tl.store(state.upper + rows, upper, live)
+    tl.store(state.lower + rows, lower, live)
+    append(unsettled.rows, unsettled.length, rows, live & (upper >= lower))
+
+
+@Kernel
+def _filter(
+    coarse: Coarse,
+    centres: Coarse,
+    state: _State,
+    doubtful: _List,
+    k: tensor,
+    d: tensor,
+    unsettled: _List,
+    every: tensor,
+    steps: tensor,
+    COLUMNS: constexpr,
+    ROWS: constexpr,
+    CENTRES: constexpr,
+) -> None:
+    """Find the two best scores of the `unsettled` rows, or else of the first `every` rows."""
+    count = tl.maximum(tl.load(unsettled.length), every)
+    if tl.program_id(0) * ROWS < count:
+        slots = block_range(tl.program_id(0), ROWS)
+        rows = tl.minimum(slots, count - 1)
+        if every == 0:
+            rows = tl.load(unsettled.rows + rows).to(tl.int64)
+        best = tl.full((ROWS,), FAR, tl.float32)
+        second, best_start = best, tl.zeros((ROWS,), tl.int32)
+        lanes = tl.arange(0, CENTRES)
+        for start in range(0, k, CENTRES):
+            tile = scores(coarse, rows, centres, start + lanes, steps, COLUMNS)
+            # With its index in its last bits, a score needs no second register to be found.
+            tile = (tile.to(tl.int32, bitcast=True) & -CENTRES) | lanes[:, None]
+            tile = tile.to(tl.float32, bitcast=True)
+            least = tl.min(tile, 0)
+            runner_up = tl.min(tl.where(tile == least[None, :], FAR, tile), 0)
+            second = tl.minimum(tl.minimum(second, runner_up), tl.maximum(best, least))
+            best_start = tl.where(least < best, start, best_start)
+            best = tl.minimum(best, least)
+        offset, error = offset_and_error(coarse, rows, d)
+        upper, lower = distance_above(best + offset, error), distance_below(second + offset, error)
+        labels = best_start + (best.to(tl.int32, bitcast=True) & (CENTRES - 1))
+        _store(state, rows, slots < count, labels, upper, lower)
+        append(doubtful.rows, doubtful.length, rows, (slots < count) & (upper >= lower))
+
+
+@Kernel
+def _recheck(
+    coarse: Coarse,
+    rounded: Coarse,
+    state: _State,
+    doubtful: _List,
+    k: tensor,
+    d: tensor,
+    X: tensor,
+    centres: tensor,
+    scale: tensor,
+    steps: tensor,
+    COLUMNS: constexpr,
+    ROWS: constexpr,
+    CENTRES: constexpr,
+) -> None:
+    """Decide in float64 among the centres that the filter cannot rule out."""
+    count = tl.load(doubtful.length)
+    if tl.program_id(0) * ROWS < count:
+        slots = block_range(tl.program_id(0), ROWS)
+        rows = tl.load(doubtful.rows + tl.minimum(slots, count - 1)).to(tl.int64)
+        reach = tl.load(state.upper + rows)
+        offset, error = offset_and_error(coarse, rows, d)
+        ceiling = score_above(reach, error) - offset
+        unknown = tl.full((ROWS,), INFINITY, tl.float64)
+        waiting = tl.full((ROWS,), -1, tl.int32)
+        leaders = (tl.zeros((ROWS,), tl.int32), unknown, unknown)
+        lanes = tl.arange(0, CENTRES)
+        for start in range(0, k, CENTRES):
+            tile = scores(coarse, rows, rounded, start + lanes, steps, COLUMNS)
+            rivals = (tile <= ceiling[None, :]) & (start + lanes < k)[:, None]
+            pick = first_of(rivals)
+            while any_of(pick < CENTRES):
+                # A rival waits until some row has two, so that one exact pass serves many rows.
+                if any_of((pick < CENTRES) & (waiting >= 0)):
+                    leaders = _challenge(leaders, X + rows * d, centres, waiting, d)
+                    waiting = tl.full((ROWS,), -1, tl.int32)
+                waiting = tl.where(pick < CENTRES, start + pick, waiting)
+                pick = first_of(rivals & (lanes[:, None] > pick[None, :]))
+        labels, best, second = _challenge(leaders, X + rows * d, centres, waiting, d)
+        # The filter's own floor keeps these bounds safe where float32 underflows.
+        upper = scaled_distance(best, scale) * _UP + 2.0**-56
+        lower = tl.minimum(scaled_distance(second, scale) * _DOWN, reach)
+        _store(state, rows, slots < count, labels, upper, lower)
+
+
+@triton.jit
+def _challenge(
+    leaders: tl.tuple, x: tensor, centres: tensor, rivals: tensor, d: tensor
+) -> tl.tuple:
+    """The label and the two least keys after one more rival. Rivals come in rising order."""
+    labels, best, second = leaders
+    keys = row_squares(x, centres + rivals.to(tl.int64) * d, d, rivals >= 0)
+    keys = tl.where(rivals >= 0, keys, INFINITY)
+    second = tl.minimum(second, tl.maximum(best, keys))
+    return tl.where(keys < best, rivals, labels), tl.minimum(best, keys), second
+
+
+@triton.jit
+def _store(
+    state: _State, rows: tensor, live: tensor, labels: tensor, upper: tensor, lower: tensor
+) -> None:
+    tl.store(state.labels + rows, labels, live)
+    tl.store(state.upper + rows, upper, live)
+    tl.store(state.lower + rows, lower, live)

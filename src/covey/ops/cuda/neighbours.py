@@ -1,0 +1,152 @@
+"""The nearest targets, found a few at a time so that each query's best stay in registers."""
+
+import math
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language import constexpr, tensor
+
+from covey.ops.arrays import Array, namespace
+from covey.ops.cuda.blocks import INFINITY, any_of, block_range, first_of
+from covey.ops.cuda.filters import scaled_distance, score_above
+from covey.ops.cuda.launch import Kernel
+from covey.ops.cuda.pairs import Search, own_points, paired_keys, run_search, tile_keys, tile_scores
+from covey.ops.cuda.points import Points
+from covey.ops.cuda.tree import summarise
+from covey.ops.cuda.walk import walk
+
+_SLOTS = constexpr(16)
+# Empty slots have row numbers from here up, each its own, which no real row can have.
+_EMPTY = constexpr(2**31 - 2**16)
+
+
+class _Best(NamedTuple):
+    reach: tensor
+    keys: tensor  # by slot and query, in no order; -1 in a slot that is not in use
+    rows: tensor
+    worst_key: tensor
+    worst_row: tensor
+
+
+def nearest(
+    queries: Points, targets: Points, k: int, limit: float = math.inf
+) -> tuple[Array, Array]:
+    xp, shape = namespace(queries.X), (queries.tiles.n, k)
+    keys, rows = xp.full(shape, math.inf, dtype=xp.float64), xp.full(shape, -1, dtype=xp.int64)
+    homes = xp.searchsorted(targets.codes, queries.codes)
+    least_rows = summarise(targets.tiles.rows, targets.frame.tile, "min")
+    for done in range(0, min(k, targets.tiles.n), _SLOTS.value):
+        run_search(_nearest, queries, targets, limit, homes, least_rows, keys, rows, k, done)
+    return keys, rows
+
+
+@Kernel
+def _nearest(
+    search: Search,
+    homes: tensor,
+    least_rows: tensor,
+    keys: tensor,
+    rows: tensor,
+    k: tensor,
+    done: tensor,
+) -> None:
+    """Find the neighbours that follow each query's first `done`."""
+    own = own_points(search)
+    live, count = own < search.queries.n, tl.minimum(k - done, _SLOTS)
+    places = tl.load(search.queries.rows + own).to(tl.int64) * k + done
+    last_key = tl.load(keys + places - 1, live & (done > 0), -1.0)
+    last_row = tl.load(rows + places - 1, live & (done > 0), 0).to(tl.int32)
+    reach = _first_reach(search, tl.load(homes + own, live, 0), done + count)
+    slots = tl.broadcast_to(tl.arange(0, _SLOTS)[:, None], (_SLOTS, search.tile))
+    best = _ranked(
+        tl.where(live & (last_row >= 0), reach, -1.0),
+        tl.where(slots < count, INFINITY, -1.0).to(tl.float64),
+        _EMPTY + slots,
+    )
+    best = walk(search, (least_rows, last_key, last_row), best, _screen, _visit)
+    for step in range(count):
+        found = live & (best.worst_row < _EMPTY)
+        tl.store(keys + places + (count - 1 - step), best.worst_key, found)
+        tl.store(rows + places + (count - 1 - step), best.worst_row, found)
+        best = _replace_worst(best, live, tl.full((search.tile,), -1, tl.float64), best.worst_row)
+
+
+@triton.jit
+def _first_reach(search: Search, homes: tensor, count: tensor) -> tensor:
+    """A key within which `count` targets lie: those just before a query, or else just after."""
+    reach = tl.zeros((search.tile,), tl.float64) + search.limit
+    if count <= search.targets.n:
+        for side in range(2):
+            starts = tl.minimum(tl.maximum(homes - side * count, 0), search.targets.n - count)
+            farthest = tl.zeros((search.tile,), tl.float64)
+            for step in range(count):
+                farthest = tl.maximum(farthest, paired_keys(search, starts + step, starts >= 0))
+            reach = tl.minimum(reach, farthest)
+    return reach
+
+
+@triton.jit
+def _screen(
+    search: Search, job: tl.tuple, best: _Best, nodes: tensor, whole: tensor, new: tensor
+) -> tl.tuple:
+    return best, _may_win(best, tl.load(job[0] + nodes[:, None]))
+
+
+@triton.jit
+def _visit(search: Search, job: tl.tuple, best: _Best, tile: tensor) -> _Best:
+    _, last_key, last_row = job
+    lanes, places = tl.arange(0, search.tile)[:, None], block_range(tile, search.tile)[:, None]
+    if search.filtered:
+        scores, error = tile_scores(search, tile)
+    else:
+        scores, error = tile_keys(search, tile), None
+    rivals = (places < search.targets.n) & _may_win(best, tl.load(search.targets.rows + places))
+    rivals &= scores <= _ceiling(search, best.reach, error)[None, :]
+    # Each query takes its most promising rival first, which may rule out the others.
+    while any_of(first_of(rivals) < search.tile):
+        keys = tl.min(tl.where(rivals, scores, INFINITY), 0)
+        pick = first_of(rivals & (scores == keys[None, :]))
+        live, picked = pick < search.tile, tile.to(tl.int64) * search.tile + pick
+        if search.filtered:
+            keys = paired_keys(search, picked, live)
+        rows = tl.load(search.targets.rows + picked, live, 0)
+        wins = live & (keys <= best.reach) & _precedes(last_key, last_row, keys, rows)
+        wins &= _precedes(keys, rows, best.worst_key, best.worst_row)
+        best = _replace_worst(best, wins, keys.to(tl.float64), rows)
+        rivals &= lanes != pick[None, :]
+        rivals &= scores <= _ceiling(search, best.reach, error)[None, :]
+    return best
+
+
+@triton.jit
+def _ceiling(search: Search, reach: tensor, error: tl.tuple) -> tensor:
+    if search.filtered:
+        ceiling = score_above(scaled_distance(reach, search.scale), error)
+        reach = tl.where(reach >= 0, ceiling, -INFINITY)
+    return reach
+
+
+@triton.jit
+def _may_win(best: _Best, rows: tensor) -> tensor:
+    """Among duplicates only a lower row can, and without this they would all be searched."""
+    return (best.worst_key > 0)[None, :] | (rows < best.worst_row[None, :])
+
+
+@triton.jit
+def _precedes(key: tensor, row: tensor, other_key: tensor, other_row: tensor) -> tensor:
+    return (key < other_key) | ((key == other_key) & (row < other_row))
+
+
+@triton.jit
+def _replace_worst(best: _Best, chosen: tensor, keys: tensor, rows: tensor) -> _Best:
+    slot = best.rows == tl.where(chosen, best.worst_row, -1)[None, :]
+    keys, rows = tl.where(slot, keys[None, :], best.keys), tl.where(slot, rows[None, :], best.rows)
+    return _ranked(best.reach, keys, rows)
+
+
+@triton.jit
+def _ranked(reach: tensor, keys: tensor, rows: tensor) -> _Best:
+    worst_key = tl.max(keys, 0)
+    worst_row = tl.max(tl.where(keys == worst_key[None, :], rows, -1), 0)
+    return _Best(tl.minimum(reach, worst_key), keys, rows, worst_key, worst_row)

@@ -1,0 +1,137 @@
+"""Rows sorted along a space-filling curve, cut into tiles, and put under a tree of boxes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import triton.language as tl
+from triton.language import constexpr, tensor
+
+from covey.ops.arrays import Array, contiguous, namespace
+from covey.ops.cuda.blocks import block_range
+from covey.ops.cuda.filters import WIDE, scale_for
+from covey.ops.cuda.launch import Aligned, Kernel, blocks_of
+from covey.ops.cuda.tree import level_sizes, summarise
+from covey.ops.distance import Distance, Term
+from covey.ops.exact_sums import Extent
+
+# The columns that the filter's matrix product takes in one step.
+STEP = constexpr(32)
+_BITS, _MOST_HALVINGS, _CODED_ROWS = constexpr(60), 30, constexpr(256)
+
+
+class Curve(NamedTuple):
+    """Morton's curve, for any width: each bit of a code halves the cells' longest side."""
+
+    columns: Any  # for each bit, the column that it halves
+    lows: Any  # that column's least value
+    cells: Any  # how many cells it then has
+    densities: Any  # and how many to a unit of length
+
+
+class Frame(NamedTuple):
+    """What all the rows of a search share."""
+
+    distance: Distance
+    curve: Curve
+    middle: Array
+    scale: float
+    filtered: bool
+
+    @property
+    def tile(self) -> int:
+        return 64 if self.filtered else 32
+
+
+class Tiles(NamedTuple):
+    """An arrangement as kernels take it. Copies of the last point fill the last tile."""
+
+    data: Any  # float64: by row if filtered, and else by column
+    rows: Any  # each point's row number
+    n: int
+    count: int
+    lows: Any  # the corners of the tree's boxes, by column
+    highs: Any
+    nodes: int
+    top: int  # the tree's highest level
+    coarse: Any  # for the filter: float32, centred, scaled and padded to whole steps
+
+
+@dataclass
+class Points:
+    X: Array
+    frame: Frame
+    rows: Array  # the row numbers, in the curve's order
+    ranks: Array  # the place of each of those in rising order
+    codes: Array
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        xp, frame, n, d = namespace(self.X), self.frame, self.rows.shape[0], self.X.shape[1]
+        sizes = level_sizes(n, frame.tile)
+        rows = xp.take(self.rows, xp.minimum(xp.arange(sizes[0] * frame.tile), n - 1))
+        values, coarse = xp.take(self.X, rows, axis=0), None
+        if frame.filtered:
+            coarse = xp.zeros((rows.shape[0], STEP.value * blocks_of(d, STEP.value)), dtype="f4")
+            coarse[:, :d] = (values - frame.middle) * frame.scale
+            coarse = Aligned(coarse)
+        values = contiguous(values if frame.filtered else values.T, xp.float64)
+        axis = 0 if frame.filtered else 1
+        lows, highs = (summarise(values, frame.tile, how, axis) for how in ("min", "max"))
+        tree = lows, highs, sum(sizes), len(sizes) - 1
+        return Tiles(Aligned(values), xp.astype(rows, xp.int32), n, sizes[0], *tree, coarse)
+
+
+def is_filtered(term: Term, d: int) -> bool:
+    return term == Term.SQUARED and d >= WIDE
+
+
+def arrange(X: Array, distance: Distance, extent: Extent) -> Points:
+    xp, d = namespace(X), X.shape[1]
+    # The second half of a KL row is logarithms, which may be infinite.
+    placed = X[:, : d // 2] if distance.term == Term.KL else X
+    low, high = (xp.astype(end(placed, axis=0), xp.float64) for end in (xp.min, xp.max))
+    # Beyond `_BITS` columns, only the longest can ever be halved.
+    longest = xp.argsort(low - high)[: _BITS.value]
+    cells = xp.astype(2 << xp.arange(_MOST_HALVINGS), xp.float64)
+    sides = xp.reshape(xp.take(high - low, longest)[:, None] / cells, (-1,))
+    chosen = xp.take(xp.argsort(-sides), xp.minimum(xp.arange(_BITS.value), sides.shape[0] - 1))
+    columns, sides = xp.take(longest, chosen // _MOST_HALVINGS), xp.take(sides, chosen)
+    cells = xp.take(cells, chosen % _MOST_HALVINGS)
+    curve = Curve(columns, xp.take(low, columns), cells, 1 / xp.maximum(sides, 1e-300))
+    filtered = is_filtered(distance.term, d)
+    return _along_curve(X, Frame(distance, curve, (low + high) / 2, scale_for(extent), filtered))
+
+
+def arrange_beside(X: Array, points: Points) -> Points:
+    return _along_curve(X, points.frame)
+
+
+def subset(points: Points, rows: Array) -> Points:
+    xp = namespace(rows)
+    places = xp.empty_like(points.rows)
+    places[points.rows] = xp.arange(places.shape[0])
+    places = xp.take(places, rows)
+    ranks = xp.argsort(places)
+    codes = xp.take(points.codes, xp.take(places, ranks))
+    return Points(points.X, points.frame, xp.take(rows, ranks), ranks, codes)
+
+
+def _along_curve(X: Array, frame: Frame) -> Points:
+    xp, (n, d) = namespace(X), X.shape
+    codes = xp.empty(n, dtype=xp.int64)
+    _encode(blocks_of(n, _CODED_ROWS.value), X, n, d, frame.curve, codes)
+    order = xp.argsort(codes)
+    return Points(X, frame, order, order, xp.take(codes, order))
+
+
+@Kernel
+def _encode(X: tensor, n: tensor, d: tensor, curve: Curve, codes: tensor) -> None:
+    rows = block_range(tl.program_id(0), _CODED_ROWS)
+    code = tl.zeros((_CODED_ROWS,), tl.int64)
+    for bit in range(_BITS):
+        x = tl.load(X + rows * d + tl.load(curve.columns + bit), rows < n, 0.0).to(tl.float64)
+        cell = (x - tl.load(curve.lows + bit)) * tl.load(curve.densities + bit)
+        cell = tl.minimum(tl.maximum(cell, 0.0), tl.load(curve.cells + bit) - 1)
+        code = 2 * code + (cell.to(tl.int32) & 1)
+    tl.store(codes + rows, code, rows < n)

@@ -1,0 +1,71 @@
+"""A tree over consecutive tiles of rows, in which each node has `FAN` children.
+
+It is stored as one array for each quantity, the tiles first and then each level above them.
+"""
+
+import triton
+import triton.language as tl
+from triton.language import constexpr, tensor
+
+from covey.ops.arrays import Array, namespace
+from covey.ops.cuda.blocks import block_range
+from covey.ops.cuda.launch import Fixed, Kernel, blocks_of
+
+_FAN_BITS = constexpr(4)
+FAN = constexpr(2**_FAN_BITS.value)
+_NODES = constexpr(32)
+
+
+def level_sizes(n: int, tile: int) -> list[int]:
+    """The nodes on each level, up to the first that has only one group of them."""
+    sizes = [blocks_of(n, tile)]
+    while sizes[-1] > FAN.value:
+        sizes.append(blocks_of(sizes[-1], FAN.value))
+    return sizes
+
+
+@triton.jit
+def level_size(tiles: tensor, level: tensor) -> tensor:
+    return ((tiles - 1) >> (_FAN_BITS * level)) + 1
+
+
+def summarise(values: Array, tile: int, how: str, axis: int = 0) -> Array:
+    """The "min", "max" or "sum" under each node, for the points along `axis` of `values`.
+
+    The result has a row of nodes for each quantity along the other axis, if there is one.
+    """
+    xp, n = namespace(values), values.shape[axis]
+    lines, sizes = values.size // n, level_sizes(n, tile)
+    nodes = sum(sizes)
+    tree = xp.empty(lines * nodes, dtype=values.dtype)
+    steps, width, start = (1, lines) if axis == 0 else (n, 1), tile, 0
+    for size in sizes:
+        work = values, n, lines, *steps, tree[start:], nodes, Fixed(width), Fixed(how)
+        _summarise(blocks_of(size, _NODES.value) * lines, *work)
+        values, n, steps, width, start = tree[start:], size, (nodes, 1), FAN.value, start + size
+    return xp.reshape(tree, (lines, nodes))
+
+
+@Kernel
+def _summarise(
+    values: tensor,
+    n: tensor,
+    lines: tensor,
+    line_step: tensor,
+    step: tensor,
+    result: tensor,
+    result_step: tensor,
+    WIDTH: constexpr,
+    HOW: constexpr,
+) -> None:
+    line = (tl.program_id(0) % lines).to(tl.int64)
+    nodes = block_range(tl.program_id(0) // lines, _NODES)
+    children = nodes[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
+    found = tl.load(values + line * line_step + tl.minimum(children, n - 1) * step)
+    if HOW == "sum":
+        summary = tl.sum(tl.where(children < n, found, 0), 1)
+    elif HOW == "min":
+        summary = tl.min(found, 1)
+    else:
+        summary = tl.max(found, 1)
+    tl.store(result + line * result_step + nodes, summary, nodes * WIDTH < n)
