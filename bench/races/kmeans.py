@@ -1,0 +1,61 @@
+import numpy as np
+import sklearn.cluster
+from sklearn.metrics import pairwise_distances_argmin_min
+
+import covey
+from bench.inputs import blobs, real
+from bench.race import Race, peer
+from covey.ops import to_host
+
+ITERATIONS = 20
+
+
+def cost(X, centres):
+    centres = to_host(centres).astype(float)
+    distances = pairwise_distances_argmin_min(X.astype(float), centres)[1]
+    return f"cost {distances @ distances:.5g}"
+
+
+def libraries():
+    return {"scikit-learn": lambda: sklearn.cluster, "intelex": lambda: peer("sklearnex.cluster")}
+
+
+def lloyd(name, load, k):
+    def start(X):
+        return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
+
+    def fit(library):
+        options = {"n_init": 1, "max_iter": ITERATIONS, "tol": 0}
+        return lambda X: library().KMeans(k, init=start(X), **options).fit(X).cluster_centers_
+
+    def faiss(X):
+        options = {"max_points_per_centroid": len(X), "min_points_per_centroid": 1}
+        model = peer("faiss").Kmeans(X.shape[1], k, niter=ITERATIONS, **options)
+        model.train(X, init_centroids=start(X))
+        return model.centroids
+
+    peers = {name: fit(library) for name, library in libraries().items()} | {"faiss": faiss}
+    return Race("Lloyd", f"{name}, k={k}", load, fit(lambda: covey), peers, cost)
+
+
+def default(estimator, name, load, k, peers=("scikit-learn", "intelex")):
+    def fit(library):
+        return lambda X: getattr(library(), estimator)(k, random_state=0).fit(X).cluster_centers_
+
+    entrants = {name: fit(libraries()[name]) for name in peers}
+    return Race(estimator, f"{name}, k={k}", load, fit(lambda: covey), entrants, cost)
+
+
+RACES = [
+    lloyd("photo_china", real("photo_china"), 64),
+    lloyd("geonames_cities", real("geonames_cities"), 1000),
+    lloyd("letter", real("letter"), 26),
+    lloyd("500,000 x 32 blobs", blobs(500_000, 32, 100), 100),
+    lloyd("fashion_mnist", real("fashion_mnist"), 10),
+    lloyd("fashion_mnist", real("fashion_mnist"), 256),
+    default("KMeans", "photo_china", real("photo_china"), 64),
+    default("KMeans", "geonames_cities", real("geonames_cities"), 1000),
+    default("KMeans", "fashion_mnist", real("fashion_mnist"), 256),
+    default("MiniBatchKMeans", "geonames_cities", real("geonames_cities"), 1000, ["scikit-learn"]),
+    default("MiniBatchKMeans", "fashion_mnist", real("fashion_mnist"), 256, ["scikit-learn"]),
+]
