@@ -1,6 +1,8 @@
 """The one place that picks a backend."""
 
 import itertools
+from importlib import import_module
+from types import ModuleType
 from typing import Any, cast
 
 import array_api_compat as compat
@@ -25,7 +27,7 @@ def backend_for(X: Array, job: str, other_rows: int = 0) -> Backend:
     ----------
     X : array
         Rows on their working device.
-    job : {"centres", "searches", "matrices", "given"}
+    job : {"centres", "searches", "matrices", "given"}, or the name of a `family`
         The family of kernels that the caller needs most. "given" is for a distance matrix, where
         there is nothing left for a kernel to compute.
     other_rows : int
@@ -45,3 +47,12 @@ def backend_for(X: Array, job: str, other_rows: int = 0) -> Backend:
         if not tiny or cpu.is_compiled(job) or next(_tiny_calls) >= _PATIENCE:
             module = cpu
     return cast(Backend, module)
+
+
+def family(name: str, ops: Backend, X: Array) -> Any:
+    """The primitives of `covey.ops.contracts.<name>`, from the same backend as `ops`."""
+    if isinstance(ops, ModuleType):
+        return import_module(f"{ops.__name__}.{name}")
+    from covey.ops.cuda.families import family_for
+
+    return family_for(name, X)
