@@ -2,7 +2,7 @@
 
 from covey.ops.arrays import Array, namespace, to_host
 from covey.ops.contract import Backend
-from covey.ops.dispatch import backend_for
+from covey.ops.dispatch import backend_for, family
 from covey.ops.distance import EUCLIDEAN, SQUARED_EUCLIDEAN, Distance, Finish, Term
 from covey.ops.exact_sums import Extent, SumGrid
 
@@ -17,6 +17,7 @@ __all__ = [
     "SumGrid",
     "Term",
     "backend_for",
+    "family",
     "namespace",
     "to_host",
 ]

@@ -1,5 +1,7 @@
 """The primitives as Numba kernels."""
 
+from importlib import import_module
+
 from covey.ops.cpu.assigner import Assigner as assigner
 from covey.ops.cpu.assigner import nearest_centre
 from covey.ops.cpu.centre_search import assign_rows
@@ -34,4 +36,4 @@ _MAIN_KERNELS = {"centres": assign_rows, "searches": find_nearest, "matrices": s
 
 def is_compiled(job: str) -> bool:
     """Whether the main kernel of a family has been compiled."""
-    return is_ready(_MAIN_KERNELS[job])
+    return is_ready(_MAIN_KERNELS.get(job) or import_module(f"{__name__}.{job}").MAIN_KERNEL)
