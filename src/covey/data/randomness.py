@@ -48,7 +48,11 @@ class RowSampler:
 
     def __init__(self, rows: Rows, random: Random) -> None:
         self._rows, self._random = rows, random
-        self._running = None if rows.weights is None else rows.xp.cumulative_sum(rows.weights)
+        self._running = None
+        if rows.weights is not None:
+            # On this grid the running sum is exact. A GPU adds in another order in each run.
+            rounder = 2 * rows.xp.sum(rows.weights)
+            self._running = rows.xp.cumulative_sum((rows.weights + rounder) - rounder)
 
     def draw(self, count: int) -> Array:
         rows, xp = self._rows, self._rows.xp
@@ -56,4 +60,5 @@ class RowSampler:
         if self._running is None:
             return xp.astype(uniforms * rows.n, xp.int64)
         drawn = xp.searchsorted(self._running, uniforms * self._running[-1], side="right")
-        return xp.astype(xp.clip(drawn, max=rows.n - 1), xp.int64)
+        # On CuPy, `clip` would wait for the device.
+        return xp.astype(xp.where(drawn < rows.n, drawn, rows.n - 1), xp.int64)
