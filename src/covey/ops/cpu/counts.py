@@ -25,6 +25,7 @@ from covey.ops.cpu.walk import (
     tiles_per_task,
     within,
 )
+from covey.ops.distance import Term
 
 
 def radius_counts(
@@ -46,6 +47,7 @@ def radius_counts(
     # Where a pair of tiles is costly, the first of the two to come to it counts for both.
     pairs = tiles * (tiles - 1) // 2
     shared = queries is targets and weights is None and not queries.ruler.boxes_are_tight
+    shared = shared and (queries.ruler.formula is None or queries.ruler.formula.term != Term.KL)
     shared = shared and pairs // 8 <= get_config().memory_budget
     taken = np.zeros(chunks(pairs, 64) if shared else 0, np.int64)
     received = np.zeros(tiles * LANES if taken.size else 0, np.int32)
