@@ -22,6 +22,12 @@ class Term(IntEnum):
     GIVEN = 8  # x[j], where j is the number of row y: the rows are those of a distance matrix
 
 
+# The two logarithms of a JENSEN_SHANNON term cancel where s = ((x - y) / (x + y))^2 is below
+# CLOSE_SHARE. There the term is (x + y) s P(s) / 2, and these are P's coefficients, highest first.
+CLOSE_SHARE = 2.0**-10
+CLOSE_SERIES = tuple(1 / (2 * n * (2 * n - 1)) for n in range(5, 0, -1))
+
+
 class Finish(IntEnum):
     """How a key becomes a distance."""
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from covey.ops.cpu.jit import inline, routine
 from covey.ops.cpu.vector import absolute, full_like, load, maximum, store, where
-from covey.ops.cpu.vector_math import exp, log
-from covey.ops.distance import Term
+from covey.ops.cpu.vector_math import exp, log, polynomial
+from covey.ops.distance import CLOSE_SERIES, CLOSE_SHARE, Term
 
 # Plain integers, which Numba handles faster than members of an enum.
 SQUARED, ABSOLUTE, MAXIMUM, UNEQUAL, POWER, JACCARD, KL = map(int, list(Term)[:7])
@@ -89,7 +89,11 @@ def _jensen_shannon(tile: Any, other: Any, j: int) -> Any:
     key = full_like(load(tile, 0), 0.0)
     for c in range(len(tile)):
         x, y = other[c, j], load(tile, c)
-        both = where(x + y > 0.0, x + y, 1.0)
+        both = x + y
+        unit = where(both > 0.0, both, 1.0)
+        share = (x - y) / unit
+        share = share * share
         # This logarithm is finite at 0, so a zero probability adds nothing.
-        key = key + (x * log(2 * x / both) + y * log(2 * y / both))
-    return maximum(key * 0.5, 0.0)
+        far = x * log(2 * x / unit) + y * log(2 * y / unit)
+        key = key + where(share < CLOSE_SHARE, both * share * polynomial(share, CLOSE_SERIES), far)
+    return key * 0.5

@@ -28,7 +28,7 @@ def log(x: Any) -> Any:
     high = m > math.sqrt(2.0)
     m, exponent = where(high, m * 0.5, m), where(high, exponent + 1.0, exponent)
     s = (m - 1.0) / (m + 1.0)  # log m = 2 atanh s
-    series = _polynomial(s * s, _ODD_RECIPROCALS) * (s + s)
+    series = polynomial(s * s, _ODD_RECIPROCALS) * (s + s)
     return fma(exponent, _LOG2_HIGH, fma(exponent, _LOG2_LOW, series))
 
 
@@ -39,11 +39,11 @@ def exp(x: Any) -> Any:
     biased = fma(bounded, 1 / math.log(2.0), _BIAS)  # the addition rounds to an integer
     exponent = biased - _BIAS
     rest = fma(exponent, -_LOG2_LOW, fma(exponent, -_LOG2_HIGH, bounded))
-    return where(x > -708.0, _polynomial(rest, _INVERSE_FACTORIALS) * power_of_two(biased), 0.0)
+    return where(x > -708.0, polynomial(rest, _INVERSE_FACTORIALS) * power_of_two(biased), 0.0)
 
 
 @inline
-def _polynomial(x: Any, coefficients: Any) -> Any:
+def polynomial(x: Any, coefficients: Any) -> Any:
     value = full_like(x, coefficients[0])
     for i in range(1, len(coefficients)):
         value = fma(value, x, coefficients[i])

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from covey.ops.arrays import Array, namespace, row_blocks
-from covey.ops.distance import Distance, Term
+from covey.ops.distance import CLOSE_SERIES, CLOSE_SHARE, Distance, Term
 
 
 def squares(x: Array, y: Array) -> Array:
@@ -85,6 +85,12 @@ def _keys(x: Array, y: Array, distance: Distance) -> Array:
     def toward_mean(a: Array, b: Array) -> Array:
         return a * xp.log(xp.where(a > 0, 2 * a / _or_one(a + b), 1.0))
 
+    def divergence(a: Array, b: Array) -> Array:
+        share = xp.square((a - b) / _or_one(a + b))
+        series = reduce(lambda value, term: value * share + term, CLOSE_SERIES)
+        close = (a + b) * share * series
+        return xp.where(share < CLOSE_SHARE, close, toward_mean(a, b) + toward_mean(b, a))
+
     match distance.term:
         case Term.SQUARED:
             return squares(x, y)
@@ -110,8 +116,7 @@ def _keys(x: Array, y: Array, distance: Distance) -> Array:
                 total = total + x[..., c] * (log_x - xp.where(present, y[..., half + c], 0.0))
             return xp.clip(total, min=0.0)
         case Term.JENSEN_SHANNON:
-            total = _add(terms(lambda a, b: toward_mean(a, b) + toward_mean(b, a)))
-            return xp.clip(total / 2, min=0.0)
+            return _add(terms(divergence)) / 2
     raise ValueError(f"{distance.term!r} is not computed from coordinates.")
 
 
