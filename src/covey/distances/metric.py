@@ -37,7 +37,7 @@ _DISTANCES = {
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric with its parameters settled. Its arrays are on the host, so that it can be stored."""
+    """A metric with its parameters settled. Its arrays are on the host, so it can be stored."""
 
     name: str
     distance: Distance

@@ -1,5 +1,6 @@
 """Exact neighbour searches."""
 
+import math
 from typing import Any
 
 from covey.data.graphs import neighbour_graph
@@ -141,7 +142,7 @@ def radius_counts(
     metric : str, default="euclidean"
         Any metric of `pairwise_distances`.
     sample_weight : array-like of shape (m,), optional
-        What each row of `Y` counts for.
+        What each row of `Y`, or each column of given distances, counts for.
     device : {None, "cpu", "cuda", "cuda:N"}, default=None
         Where to compute. None follows `X`.
     **metric_params
@@ -158,14 +159,12 @@ def radius_counts(
     >>> radius_counts([[0.0], [1.0], [3.0]], radius=2)
     array([2, 3, 2])
     """
-    radius = check_number("radius", radius, at_least=0, at_most=float("inf"))
+    radius = check_number("radius", radius, at_least=0, at_most=math.inf)
     with read_pair(
         X, Y, metric, metric_params, job="searches", device=device, sample_weight=sample_weight
     ) as pair:
         rows, targets, settled = pair
-        if settled.is_given and sample_weight is not None:
-            check_square(rows)
-        limit = settled.distance.key_limit(radius)
+        limit = radius if radius == math.inf else settled.distance.key_limit(radius)
         counts = rows.ops.radius_counts(*pair.arrange(), limit, targets.weights)
         return rows.result(
             rows.xp.astype(counts, rows.xp.int64) if sample_weight is None else counts

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scipy import sparse
@@ -41,7 +42,7 @@ def read_measurable(
     X: Any, sample_weight: Any, metric: Any, *, job: str, device: Any, other_rows: int = 0
 ) -> Iterator[Rows]:
     """`read_rows`, which with ``metric="precomputed"`` reads distances, dense or sparse."""
-    given = isinstance(metric, str) and metric == "precomputed"
+    given = _is_given(metric)
     if given and sparse.issparse(X) and job == "searches":
         yield read_graph(X, sample_weight, device)
         return
@@ -55,10 +56,18 @@ def read_measurable(
 
 @contextmanager
 def read_pair(
-    X: Any, Y: Any, metric: Any, params: Any, *, job: str, device: Any, sample_weight: Any = None
+    X: Any,
+    Y: Any,
+    metric: Any,
+    params: Any,
+    *,
+    job: str,
+    device: Any,
+    sample_weight: Any = None,
+    symmetric_for: str | None = None,
 ) -> Iterator[Pair]:
     """The rows of `X` and, if given, `Y`. The weights belong to the targets."""
-    if Y is not None and isinstance(metric, str) and metric == "precomputed":
+    if Y is not None and _is_given(metric):
         raise ValueError("With metric='precomputed', X holds the distances and Y must be None.")
     alone = Y is None or Y is X
     other = None if alone else as_array(Y, "Y")
@@ -66,9 +75,10 @@ def read_pair(
     with read_measurable(X, None, metric, job=job, device=device, other_rows=other_rows) as rows:
         targets = rows if other is None else read_more_rows(other, rows, "Y")
         if sample_weight is not None:
-            targets = with_weights(targets, sample_weight)
+            counted = replace(rows, X=rows.X.T) if _is_given(metric) else targets
+            targets = replace(targets, weights=with_weights(counted, sample_weight).weights)
         samples = [targets] if alone else [rows, targets]
-        settled = settle_metric(metric, params, *samples)
+        settled = settle_metric(metric, params, *samples, symmetric_for=symmetric_for)
         samples = [settled.transform(sample) for sample in samples]
         yield Pair(samples[0], samples[-1], settled)
 
@@ -84,3 +94,7 @@ def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
     # The tolerance admits distances that were computed by dot products in float32.
     if float(xp.max(xp.stack(gaps))) > 1e-3 * rows.extent.largest:
         raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
+
+
+def _is_given(metric: Any) -> bool:
+    return isinstance(metric, str) and metric == "precomputed"

@@ -20,6 +20,9 @@ def by_blocks(rows: Rows, width: int, transform: Callable[[Array], Array]) -> Ro
 def unit_length(X: Array) -> Array:
     """Rows scaled to length 1. A zero row stays zero."""
     xp = namespace(X)
+    # A row whose squares would underflow is first lifted, by a power of two that rounds nothing.
+    squares = xp.vecdot(X, X)[:, None]
+    X = X * xp.where(squares < 1e-280, 2.0**600, xp.ones_like(squares))
     lengths = xp.sqrt(xp.vecdot(X, X))[:, None]
     return X / xp.where(lengths > 0, lengths, 1.0)
 
