@@ -1,0 +1,197 @@
+"""The exact silhouette, from each row's sum of distances to each cluster."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from covey.config import get_config
+from covey.data import Random, Rows
+from covey.data.labels import Groups, find_groups, read_groups
+from covey.distances.metric import Metric
+from covey.distances.reading import check_square, read_pair
+from covey.metrics.centroids import check_scorable
+from covey.ops import Array, namespace, to_host
+from covey.ops.arrays import row_blocks
+from covey.parameters import check_integer
+
+# For each row, `distance_sums` of a set with itself holds two sums per cluster and this many more.
+_SPARE_SUMS = 128
+
+
+def silhouette_samples(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    device: str | None = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> Array:
+    """How much nearer each row is to its own cluster than to the next: (b - a) / max(a, b).
+
+    a is the row's mean distance to the rest of its cluster, and b is the least of its mean
+    distances to other clusters. A row that is alone in its cluster scores 0.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        With ``metric="precomputed"``, a dense square matrix of distances.
+    labels : array-like of shape (n,)
+        With 2 to n - 1 distinct values.
+    metric : str, default="euclidean"
+        Any metric of `pairwise_distances`.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows `X`.
+    n_jobs : int, optional
+        Accepted for scikit-learn's sake. Threads are set by `config_context`.
+    **metric_params
+        As for `pairwise_distances`.
+
+    Returns
+    -------
+    float64 array of shape (n,)
+        From -1 to 1, which is best.
+
+    Examples
+    --------
+    >>> from covey.metrics import silhouette_samples
+    >>> silhouette_samples([[0], [1], [5]], ["a", "a", "b"])
+    array([0.8 , 0.75, 0.  ])
+    """
+    with read_pair(X, None, metric, metric_params, job="matrices", device=device) as pair:
+        rows, groups = pair.queries, read_groups(labels, pair.queries)
+        if pair.metric.is_given:
+            _check_given(rows)
+        return rows.result(silhouettes(rows, check_scorable(groups), pair.metric))
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    device: str | None = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> float:
+    """The mean of `silhouette_samples`. It takes quadratic time and linear memory.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        With ``metric="precomputed"``, a dense square matrix of distances.
+    labels : array-like of shape (n,)
+        With 2 to n - 1 distinct values.
+    metric : str, default="euclidean"
+        Any metric of `pairwise_distances`.
+    sample_size : int, optional
+        Score only this many rows, drawn at random, as if there were no others.
+    random_state : int, Generator or RandomState, optional
+        For `sample_size`.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows `X`.
+    n_jobs : int, optional
+        Accepted for scikit-learn's sake. Threads are set by `config_context`.
+    **metric_params
+        As for `pairwise_distances`.
+
+    Returns
+    -------
+    float
+        From -1 to 1, which is best.
+
+    Examples
+    --------
+    >>> from covey.metrics import silhouette_score
+    >>> round(silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
+    0.9
+    """
+    with read_pair(X, None, metric, metric_params, job="matrices", device=device) as pair:
+        rows, groups = pair.queries, read_groups(labels, pair.queries)
+        if pair.metric.is_given:
+            _check_given(rows)
+        if (chosen := draw_sample(rows, sample_size, random_state)) is not None:
+            rows, groups = sample_of(rows, groups, pair.metric, chosen)
+        return float(rows.xp.mean(silhouettes(rows, check_scorable(groups), pair.metric)))
+
+
+def draw_sample(rows: Rows, sample_size: Any, random_state: Any) -> Array | None:
+    """The indices of a sample of the rows, or None for all of them."""
+    if sample_size is None or check_integer("sample_size", sample_size, at_least=1) >= rows.n:
+        return None
+    return Random(random_state).distinct_rows(rows, sample_size)
+
+
+def sample_of(rows: Rows, groups: Groups, metric: Metric, chosen: Array) -> tuple[Rows, Groups]:
+    rows, xp = rows.take(chosen), rows.xp
+    if metric.is_given:
+        rows = rows.with_values(xp.take(rows.X, chosen, axis=1))
+    return rows, find_groups(xp.take(groups.codes, chosen), "labels")
+
+
+def silhouettes(rows: Rows, groups: Groups, metric: Metric) -> Array:
+    """The silhouette of each of the rows, which `metric` has transformed."""
+    xp = rows.xp
+    order = xp.argsort(groups.codes, stable=True)
+    starts = xp.cumulative_sum(groups.sizes, include_initial=True)
+    if metric.is_given:
+        blocks, codes = _given_sums(rows.X, order, starts), groups.codes
+    else:
+        blocks = _measured_sums(rows.take(order), starts, metric)
+        codes = xp.take(groups.codes, order)
+    sizes = xp.astype(groups.sizes, xp.float64)
+    values = xp.concat(
+        [
+            _from_sums(sums[part, :], codes[block][part], sizes)
+            for block, sums in blocks
+            for part in row_blocks(sums, sums.shape[0], groups.k)
+        ]
+    )
+    return values if metric.is_given else xp.take(values, xp.argsort(order, stable=False))
+
+
+def _measured_sums(rows: Rows, starts: Array, metric: Metric) -> Iterator[tuple[slice, Array]]:
+    """Each block of rows, which are in the order of their clusters, and its sums by cluster."""
+    X, k = rows.X, starts.shape[0] - 1
+    numbers = get_config().memory_budget // 8
+    if rows.n * (2 * k + _SPARE_SUMS) <= numbers:
+        # With one array on both sides, each pair is measured once.
+        yield slice(0, rows.n), rows.ops.distance_sums(X, X, starts, metric.distance)
+        return
+    # The sums of the block before are still held while the next are made.
+    size = max(1, numbers // (4 * k))
+    for start in range(0, rows.n, size):
+        block = slice(start, min(start + size, rows.n))
+        yield block, rows.ops.distance_sums(X[block, :], X, starts, metric.distance)
+
+
+def _given_sums(X: Array, order: Array, starts: Array) -> Iterator[tuple[slice, Array]]:
+    xp, n, edges = namespace(X), X.shape[0], to_host(starts).tolist()
+    for block in row_blocks(X, n, n // 8):
+        distances = xp.take(X[block, :], order, axis=1)
+        sums = [xp.sum(distances[:, a:b], axis=1, dtype=xp.float64) for a, b in pairwise(edges)]
+        yield block, xp.stack(sums, axis=1)
+
+
+def _from_sums(sums: Array, codes: Array, sizes: Array) -> Array:
+    xp = namespace(sums)
+    is_own = codes[:, None] == xp.arange(sizes.shape[0], dtype=xp.int64, device=sums.device)
+    mates = xp.take(sizes, codes) - 1
+    own = xp.take_along_axis(sums, codes[:, None], axis=1)[:, 0] / xp.clip(mates, min=1.0)
+    other = xp.min(xp.where(is_own, math.inf, sums / sizes), axis=1)
+    # As a ratio of the lesser to the greater, it also has a value where KL makes one infinite.
+    scored = (mates > 0) & (own != other)
+    ratio = xp.minimum(own, other) / xp.where(scored, xp.maximum(own, other), 1.0)
+    return xp.where(scored, xp.where(own < other, 1 - ratio, ratio - 1), 0.0)
+
+
+def _check_given(rows: Rows) -> None:
+    check_square(rows)
+    diagonal = rows.xp.linalg.diagonal(rows.X)
+    # The tolerance admits distances that were computed by dot products in float32.
+    if float(rows.xp.max(diagonal)) > 1e-5 * rows.extent.largest:
+        row = int(rows.xp.argmax(diagonal))
+        raise ValueError(f"A precomputed matrix needs a zero diagonal. See row {row}.")
