@@ -1,0 +1,184 @@
+"""Canopy clustering: overlapping balls that cover the rows, found in one pass."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from covey.data import Random, Rows, read_rows
+from covey.data.randomness import RowSampler
+from covey.distances.transforms import unit_length
+from covey.ops import EUCLIDEAN, Array, Distance, Term, to_host
+from covey.parameters import ParameterError, check_flag, check_number
+from covey.partition.centre_model import (
+    CentreModel,
+    cost_of,
+    counted,
+    extent_with,
+    in_geometry,
+    nearest_labels,
+)
+from covey.partition.membership import membership
+from covey.partition.online import Leaders, rows_per_call
+
+_COSINE = Distance(Term.SQUARED, divisor=2.0)  # between unit rows
+_LOOSE_OVER_TIGHT = 1.5
+_SAMPLE_ROWS, _MOST_PICKS = 2048, 256
+
+
+class Canopy(CentreModel):
+    """Canopy clustering (McCallum, Nigam and Ungar), which needs no number of clusters.
+
+    The rows are visited once, in order. One that is farther than `t2` from every centre so far
+    becomes a centre. A centre's canopy is all the rows within `t1` of it.
+
+    Parameters
+    ----------
+    t1 : float, optional
+        The loose radius, above `t2`. By default it is 1.5 times `t2`.
+    t2 : float, optional
+        The tight radius. By default it is `t1` / 1.5 or, with no `t1`, lies in the widest gap
+        between the distances of a farthest-first walk through a sample of the rows.
+    moving_centers : bool, default=False
+        If True, a row within `t2` of its nearest centre joins it, and that centre moves to the
+        mean of the rows that have joined it.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    verbose : int, default=0
+        Whether to show a progress bar.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows the data.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array of shape (n_clusters_, d)
+    n_clusters_ : int
+    membership_ : boolean scipy.sparse.csr_array of shape (n, n_clusters_)
+        The canopies that each row is in. One that none reaches is in that of its nearest centre.
+    labels_ : int32 array of shape (n,)
+        Each row's nearest centre.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre, or of cosine distances.
+    t1_, t2_ : float
+        The radii that were used.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if `X` has column names.
+
+    Examples
+    --------
+    >>> from covey import Canopy
+    >>> model = Canopy(t1=3, t2=2).fit([[0], [1], [2], [4], [9]])
+    >>> model.cluster_centers_.ravel()
+    array([0., 4., 9.])
+    >>> model.membership_.toarray().astype(int).T
+    array([[1, 1, 1, 0, 0],
+           [0, 1, 1, 1, 0],
+           [0, 0, 0, 0, 1]])
+    """
+
+    n_clusters_: int
+    membership_: Any
+    t1_: float
+    t2_: float
+
+    def __init__(
+        self,
+        t1: float | None = None,
+        t2: float | None = None,
+        *,
+        moving_centers: bool = False,
+        metric: str = "euclidean",
+        verbose: int = 0,
+        device: str | None = None,
+    ) -> None:
+        self.t1 = t1
+        self.t2 = t2
+        self.moving_centers = moving_centers
+        self.metric = metric
+        self.verbose = verbose
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the canopies.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many rows each row stands for.
+
+        Returns
+        -------
+        self
+        """
+        t1 = None if self.t1 is None else check_number("t1", self.t1, above=0)
+        t2 = None if self.t2 is None else check_number("t2", self.t2, at_least=0)
+        if t1 is not None and t2 is not None and t1 <= t2:
+            raise ParameterError(f"t1 must be above t2, got t1={t1} and t2={t2}.")
+        moving, spherical = check_flag("moving_centers", self.moving_centers), self._is_spherical()
+        distance = _COSINE if spherical else EUCLIDEAN
+        with read_rows(X, sample_weight, job="centres", device=self.device) as given:
+            given = in_geometry(given, spherical)
+            rows = counted(given, spherical)
+            if t2 is None:
+                t2 = _widest_gap(rows, distance) if t1 is None else t1 / _LOOSE_OVER_TIGHT
+            t1 = t2 * _LOOSE_OVER_TIGHT if t1 is None else t1
+            with self._progress(rows.n, "row") as progress:
+                centres = _find_centres(rows, distance.key_limit(t2), moving, progress.update)
+            centres = unit_length(centres) if spherical and moving else centres
+            labels = nearest_labels(given, centres, spherical)
+            self._store(
+                X,
+                given,
+                cluster_centers_=given.result(centres),
+                n_clusters_=centres.shape[0],
+                membership_=membership(given, centres, labels, distance.key_limit(t1)),
+                labels_=given.result(labels),
+                inertia_=cost_of(given, centres, labels, spherical),
+                t1_=t1,
+                t2_=t2,
+                _spherical=spherical,
+            )
+        return self
+
+
+def _find_centres(rows: Rows, limit: float, moving: bool, tick: Callable[[int], object]) -> Array:
+    xp, leaders, start = rows.xp, Leaders(rows.d, limit, moving), 0
+    while start < rows.n:
+        stop = min(start + rows_per_call(leaders.count, rows.d), rows.n)
+        part = rows.take(start + rows.arange(stop - start))
+        if moving or start == 0:
+            leaders.visit(part)
+        else:
+            # Fixed centres rule most rows out in parallel, and leave few for the host's loop.
+            centres = rows.beside(leaders.centres)
+            labels = rows.ops.nearest_centre(part.X, centres, extent_with(rows, centres))
+            far = xp.nonzero(rows.ops.paired_squares(part.X, centres, labels) > limit)[0]
+            leaders.visit(part.take(far), first=leaders.count)
+        tick(stop - start)
+        start = stop
+    return xp.asarray(rows.beside(leaders.centres), copy=True)
+
+
+def _widest_gap(rows: Rows, distance: Distance) -> float:
+    """A radius between the distances that part clusters and those inside them.
+
+    A walk that always steps to the row farthest from its picks visits every cluster before it
+    returns to any, and then its steps suddenly shorten.
+    """
+    xp = rows.xp
+    drawn = RowSampler(rows, Random(0)).draw(_SAMPLE_ROWS)
+    sample = rows.take(xp.sort(xp.unique_values(drawn)))
+    zeros = xp.zeros(sample.n, dtype=xp.int32, device=rows.device)
+    pick, squares, steps = sample.arange(1), None, []
+    for _ in range(_MOST_PICKS):
+        to_pick = rows.ops.paired_squares(sample.X, sample.values_at(pick), zeros)
+        squares = to_pick if squares is None else xp.minimum(squares, to_pick)
+        pick = xp.argmax(squares, keepdims=True)
+        steps.append(xp.max(squares))
+        if len(steps) > sample.n:
+            break
+    lengths = to_host(distance.from_keys(xp.stack(steps))).tolist()
+    # The last steps are between near neighbours, whose gaps are large by chance.
+    usable = max(1, sum(length > 0 for length in lengths) // 2)
+    best = min(range(usable), key=lambda i: lengths[i + 1] / (lengths[i] or 1.0))
+    return (lengths[best] + lengths[best + 1]) / 2

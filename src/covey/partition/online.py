@@ -1,0 +1,99 @@
+"""The host loops in which each row sees the centres as the row before it left them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from covey.data import Rows
+from covey.ops import Array, to_host
+from covey.ops.cpu.jit import frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.tiles import exact_square
+
+# Coordinates to compare in one call, so that Ctrl-C is seen soon.
+_WORK_PER_CALL, _MOST_ROWS_PER_CALL = 2**28, 2**15
+
+
+def rows_per_call(k: int, d: int) -> int:
+    """How many rows to give to a loop that has `k` centres and may add one for each row."""
+    pairs = _WORK_PER_CALL // (d + 8)
+    return max(1, min(pairs // max(k, 1), math.isqrt(pairs), _MOST_ROWS_PER_CALL))
+
+
+class Leaders:
+    """Centres, founded by the rows whose squared distance to every centre is above `limit`."""
+
+    def __init__(self, d: int, limit: float, moving: bool) -> None:
+        self.count, self._limit, self._moving = 0, limit, moving
+        self._centres, self._masses = np.empty((0, d)), np.empty(0)
+
+    @property
+    def centres(self) -> Array:
+        return self._centres[: self.count]
+
+    def visit(self, rows: Rows, first: int = 0) -> None:
+        """Take `rows` in order. They are known to be far from the centres before `first`."""
+        if (needed := self.count + rows.n) > len(self._masses):
+            self._centres = np.resize(self._centres, (2 * needed, rows.d))
+            self._masses = np.resize(self._masses, 2 * needed)
+        weights = or_no_weights(None if rows.weights is None else to_host(rows.weights))
+        state = self._centres[first:], self._masses[first:], self.count - first
+        self.count = first + _lead(_on_host(rows.X), weights, *state, self._limit, self._moving)
+
+
+class Prototypes:
+    """Centres that each belong to a class, and learn by the LVQ1 rule."""
+
+    def __init__(self, start: Array, classes: Array) -> None:
+        self.centres = np.array(to_host(start), order="C")
+        self._classes = _on_host(classes)
+
+    def learn(self, X: Array, classes: Array, rate: float, fall: float) -> None:
+        """Take the rows in order. The rate starts at `rate`, and drops by `fall` after each."""
+        _learn(_on_host(X), _on_host(classes), self.centres, self._classes, rate, fall)
+
+
+def _on_host(array: Array) -> np.ndarray:
+    return frozen(np.ascontiguousarray(to_host(array)))
+
+
+@inline
+def _nearest(X: Any, i: int, centres: Any, count: int) -> tuple[int, float]:
+    best, least = 0, math.inf
+    for j in range(count):
+        square = exact_square(X, i, centres, j)
+        if square < least:
+            best, least = j, square
+    return best, least
+
+
+@inline
+def _move(centres: Any, j: int, X: Any, i: int, share: float) -> None:
+    for c in range(X.shape[1]):
+        centres[j, c] += share * (X[i, c] - centres[j, c])
+
+
+@kernel
+def _lead(
+    X: Any, weights: Any, centres: Any, masses: Any, count: int, limit: float, moving: bool
+) -> int:
+    for i in range(len(X)):
+        weight = weights[i] if weights.size else 1.0
+        j, square = _nearest(X, i, centres, count)
+        if square > limit:
+            for c in range(X.shape[1]):
+                centres[count, c] = X[i, c]
+            masses[count] = weight
+            count += 1
+        elif moving:
+            masses[j] += weight
+            _move(centres, j, X, i, weight / masses[j])
+    return count
+
+
+@kernel
+def _learn(X: Any, classes: Any, centres: Any, owners: Any, rate: float, fall: float) -> None:
+    for i in range(len(X)):
+        j, _ = _nearest(X, i, centres, len(centres))
+        share = rate - fall * i
+        _move(centres, j, X, i, share if owners[j] == classes[i] else -share)
