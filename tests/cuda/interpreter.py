@@ -93,10 +93,17 @@ def _load(pointers, mask, other, *hints):
     return type(builder).create_masked_load(builder, pointers, mask, other, *hints)
 
 
+def _binary(left, right, operation):
+    """The interpreter gives a comparison its operands' type, which spoils a broadcast mask."""
+    result = type(builder).binary_op(builder, left, right, operation)
+    return interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+
+
 @contextmanager
 def _interpreting(arrays):
     replacements = {
         "options": dataclasses.replace(builder.options, sanitize_overflow=False),
+        "binary_op": _binary,
         "create_dot": _dot,
         "create_masked_load": _checked(_load, 0, 1, arrays),
         "create_masked_store": _checked(builder.create_masked_store, 0, 2, arrays),

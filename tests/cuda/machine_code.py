@@ -13,12 +13,17 @@ from covey.ops.cuda.launch import Fixed, map_leaves
 _TOOLS = Path(triton.__file__).parent / "backends" / "nvidia" / "bin"
 
 
+def kinds(variant):
+    """The types of a variant's arguments, with tuples flattened."""
+    found = []
+    map_leaves(variant.types, found.append)
+    return found
+
+
 def label(variant):
     """A short name for a variant: its kernel, then what tells it from the others."""
-    kinds = []
-    map_leaves(variant.types, kinds.append)
-    types = dict.fromkeys(k.split()[0][1:] for k in kinds if str(k).startswith("*fp"))
-    fixed = [str(kind.value) for kind in kinds if isinstance(kind, Fixed)]
+    types = dict.fromkeys(k.split()[0][1:] for k in kinds(variant) if str(k).startswith("*fp"))
+    fixed = [str(kind.value) for kind in kinds(variant) if isinstance(kind, Fixed)]
     return "-".join([repr(variant.kernel).strip("_"), *types, *fixed])
 
 

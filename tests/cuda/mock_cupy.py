@@ -10,6 +10,8 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 counts = Counter()
+# Whether fresh memory holds values that no right answer can be made from.
+POISON = True
 
 # NumPy has these, and CuPy 14 does not.
 _MISSING = {"test", "concat", "vecdot", "unstack"}
@@ -140,10 +142,9 @@ def _asarray(values, dtype=None):
 
 
 def _empty(shape, dtype=float):
-    """Fresh memory holds values that no right answer can be made from."""
     dtype = np.dtype(dtype)
     junk = np.nan if dtype.kind == "f" else np.iinfo(dtype).max if dtype.kind == "i" else 1
-    return ndarray(np.full(shape, junk, dtype=dtype))
+    return ndarray(np.full(shape, junk if POISON else 0, dtype=dtype))
 
 
 def build():
@@ -161,6 +162,7 @@ def build():
         setattr(cupy, name, inner)
     cupy.ndarray, cupy.array, cupy.asarray, cupy.empty = ndarray, _array, _asarray, _empty
     cupy.broadcast_to = _on_device(np.broadcast_to, keeps_order=True)
+    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
     cupy.cuda = ModuleType("cupy.cuda")
     cupy.cuda.device = ModuleType("cupy.cuda.device")
     cupy.cuda.Device = cupy.cuda.device.Device = Device

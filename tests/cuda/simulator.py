@@ -8,7 +8,7 @@ from unittest.mock import patch
 import array_api_compat
 
 from covey.ops import cuda
-from covey.ops.cuda import kernels, launch, trials
+from covey.ops.cuda import launch, trials
 from tests.cuda import interpreter, mock_cupy
 
 _modules = {}
@@ -38,33 +38,30 @@ def mocked_cupy():
 
 
 @cache
-def variants_by_trial():
-    """The variants that each trial launches, found without running any."""
-    found = {}
-    with mocked_cupy() as cupy, patch.object(cupy, "empty", cupy.zeros):
-        for trial in trials.every_trial():
-            launched = found[trial] = {}
+def variants_of(trial):
+    """The variants that a trial launches. Only a family's kernels need to run to find them."""
+    launched = {}
 
-            def record(variant, device, launched=launched):
-                launched[variant] = None
-                return partial(_flag_first_round, variant, launched)
+    def record(variant, device):
+        launched[variant] = None
+        return partial(interpreter.run, variant) if trial.family else lambda *arguments: None
 
-            with patch.object(launch, "load", record):
-                trial.results(kernels, cupy.asarray)
-    return found
-
-
-def _flag_first_round(variant, launched, programs, values):
-    """With no kernel running, a loop of rounds would end before it had launched them all."""
-    if repr(variant.kernel) == "_hook" and "_jump_to_roots" not in {
-        repr(other.kernel) for other in launched
-    }:
-        values[-1].host[...] = 1
+    with (
+        mocked_cupy() as cupy,
+        patch.object(mock_cupy, "POISON", bool(trial.family)),
+        patch.object(launch, "load", record),
+    ):
+        trial.results(trial.kernels, cupy.asarray)
+    return list(launched)
 
 
 @cache
+def is_in_a_trial(variant):
+    return any(variant in variants_of(trial) for trial in trials.every_trial())
+
+
 def every_variant():
-    return list({variant: None for found in variants_by_trial().values() for variant in found})
+    return list({v: None for trial in trials.every_trial() for v in variants_of(trial)})
 
 
 @cache
@@ -74,12 +71,11 @@ def _backend():
 
 
 @contextmanager
-def simulated_gpu():
+def simulated_gpu(any_variant=False):
     """The mock CuPy, on which kernels run in the interpreter."""
-    known = set(every_variant())
 
     def load(variant, device):
-        assert variant in known, f"No trial launches {variant}, so nothing checks or compiles it."
+        assert any_variant or is_in_a_trial(variant), f"No trial launches {variant}."
         mock_cupy.counts["launches"] += 1
         mock_cupy.counts[repr(variant.kernel)] += 1
         return partial(interpreter.run, variant)

@@ -19,7 +19,7 @@ def backend_for(X: Array) -> Any:
 
 def warn_of_fallback(what: str, error: Exception) -> None:
     message = f"covey cannot use {what}, and takes its slower portable path on the GPU: {error!r}"
-    warnings.warn(message, KernelWarning, stacklevel=2)
+    warnings.warn(message, KernelWarning, stacklevel=1)
 
 
 @cache

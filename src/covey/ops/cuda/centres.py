@@ -1,5 +1,6 @@
 """The nearest centre: bounds skip rows, a filter settles most others, and float64 the rest."""
 
+import weakref
 from typing import Any, NamedTuple
 
 import triton
@@ -9,10 +10,9 @@ from triton.language import constexpr, tensor
 from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.blocks import INFINITY, any_of, append, block_range, first_of
 from covey.ops.cuda.coarse import (
-    FAR,
     MOST_HELD,
     Coarse,
-    offset_and_error,
+    error_of_rows,
     padded_width,
     round_rows,
     scores,
@@ -26,7 +26,7 @@ from covey.ops.cuda.filters import (
     score_above,
 )
 from covey.ops.cuda.folds import row_squares
-from covey.ops.cuda.launch import Fixed, Kernel, blocks_of
+from covey.ops.cuda.launch import MOST_PROGRAMS, Fixed, Kernel, blocks_of
 from covey.ops.cuda.rows import paired_squares
 from covey.ops.exact_sums import Extent
 
@@ -39,11 +39,12 @@ class Tile(NamedTuple):
 
 
 TILES = {
-    "narrow": Tile(256, 16, 2, 1),
+    "narrow": Tile(512, 8, 4, 1),
     "held": Tile(128, 64, 4, 3),
     "streamed": Tile(128, 128, 8, 3),
 }
-_MOST_CENTRES, _RECHECKED_ROWS, _PRUNED_ROWS = 128, 64, 1024
+_MOST_CENTRES, _PRUNED_ROWS = 128, 512
+_WORST = constexpr(0x7F00_0000)  # the bits of a float32 above every score
 # These make float32 bounds err on the safe side.
 _UP, _DOWN = constexpr(1 + 2.0**-20), constexpr(1 - 2.0**-20)
 
@@ -64,47 +65,54 @@ class _List(NamedTuple):
 
 
 def nearest_centre(X: Array, centres: Array, extent: Extent) -> Array:
-    return Assigner(X, centres.shape[0], extent).assign(centres)
+    return Assigner(X, centres.shape[0], extent).assign(X, centres)
 
 
 class Assigner:
     def __init__(self, X: Array, k: int, extent: Extent) -> None:
         xp, n = namespace(X), X.shape[0]
-        self._X, self._scale = X, scale_for(extent)
+        self._scale = scale_for(extent)
         self._state = _State(*(xp.empty(n, dtype=t) for t in (xp.int32, xp.float32, xp.float32)))
-        self._lists = xp.empty((2, n), dtype=xp.int32)
         self._centres: Array = None
+        self._kept: list[Coarse] = []
 
-    def assign(self, centres: Array) -> Array:
-        xp, (n, d) = namespace(self._X), self._X.shape
-        centres = contiguous(centres, xp.float64)
-        counts = xp.zeros(2, dtype=xp.int32)
-        unsettled, doubtful = (_List(self._lists[i], counts[i:]) for i in range(2))
-        first = self._centres is None
+    def assign(self, X: Array, centres: Array) -> Array:
+        xp, (n, d) = namespace(X), X.shape
+        centres, first = contiguous(centres, xp.float64), self._centres is None
+        lengths = xp.zeros(2, dtype=xp.int32)
+        unsettled, doubtful = (_List(xp.empty(n, dtype=xp.int32), lengths[i:]) for i in range(2))
+        self.last_lengths = lengths  # the rows that bounds left open, and that the filter did
         if first:
             self._origin = xp.mean(centres, axis=0)
-            self._coarse = round_rows(self._X, self._origin, self._scale)
         else:
             self._prune(centres, unsettled)
         self._centres = centres
         rounded = round_rows(centres, self._origin, self._scale, _MOST_CENTRES)
-        shared = self._coarse, rounded, self._state, doubtful, centres.shape[0], d
+        shared = self._coarse(X), rounded, self._state, doubtful, centres.shape[0], d
 
         width = padded_width(d)
         kind = "narrow" if d < WIDE else "held" if d <= MOST_HELD else "streamed"
         tile, columns = TILES[kind], {"narrow": 1, "held": width, "streamed": 64}[kind]
-        steps = Fixed(1) if kind == "held" else width // columns
+        steps = width // columns if kind == "streamed" else Fixed(width // columns)
         shape = steps, Fixed(columns), Fixed(tile.rows), Fixed(tile.centres)
         work = *shared, unsettled, n if first else 0, *shape
         _filter(blocks_of(n, tile.rows), *work, warps=tile.warps, stages=tile.stages)
 
-        columns = 1 if d < WIDE else 32
-        shape = width // columns, Fixed(columns), Fixed(_RECHECKED_ROWS), Fixed(32)
-        _recheck(blocks_of(n, _RECHECKED_ROWS), *shared, self._X, centres, self._scale, *shape)
+        columns, rows, depth = (1, 128, 16) if d < WIDE else (32, 64, 32)
+        shape = width // columns, Fixed(columns), Fixed(rows), Fixed(depth)
+        programs = min(blocks_of(n, rows), MOST_PROGRAMS)
+        _recheck(programs, *shared, X, centres, self._scale, *shape)
         return self._state.labels.copy()
 
+    def _coarse(self, X: Array) -> Coarse:
+        """The rounded rows, kept only while `X` lives, so that streamed rows leave the card."""
+        if not (kept := self._kept):
+            kept.append(round_rows(X, self._origin, self._scale))
+            self._watch = weakref.ref(X, lambda _: kept.clear())
+        return kept[0]
+
     def _prune(self, centres: Array, unsettled: _List) -> None:
-        xp, n = namespace(centres), self._X.shape[0]
+        xp, n = namespace(centres), unsettled.rows.shape[0]
         own = xp.arange(centres.shape[0], dtype=xp.int32)
         drifts = xp.sqrt(paired_squares(self._centres, centres, own)) * self._scale
         work = self._state, drifts, xp.max(drifts), unsettled, n, Fixed(_PRUNED_ROWS)
@@ -148,22 +156,29 @@ def _filter(
         rows = tl.minimum(slots, count - 1)
         if every == 0:
             rows = tl.load(unsettled.rows + rows).to(tl.int64)
-        best = tl.full((ROWS,), FAR, tl.float32)
+        best = tl.full((ROWS,), _WORST, tl.int32)
         second, best_start = best, tl.zeros((ROWS,), tl.int32)
-        lanes = tl.arange(0, CENTRES)
+        norms, lanes = tl.load(coarse.norms + rows), tl.arange(0, CENTRES)
+        # Rotated by a run-time amount, the tags stay in registers and pack in one instruction.
+        tags = (lanes + k) & (CENTRES - 1)
         for start in range(0, k, CENTRES):
-            tile = scores(coarse, rows, centres, start + lanes, steps, COLUMNS)
-            # With its index in its last bits, a score needs no second register to be found.
-            tile = (tile.to(tl.int32, bitcast=True) & -CENTRES) | lanes[:, None]
-            tile = tile.to(tl.float32, bitcast=True)
+            tile = scores(
+                coarse, rows, norms, centres, tl.cast(start, tl.int64) + lanes, steps, COLUMNS
+            )
+            # Scores are compared as integers, with their index in their last bits. That misorders
+            # only two negative scores, and those leave the row in doubt either way.
+            tile = (tile.to(tl.int32, bitcast=True) & -CENTRES) | tags[:, None]
             least = tl.min(tile, 0)
-            runner_up = tl.min(tl.where(tile == least[None, :], FAR, tile), 0)
+            # The least itself wraps round to the greatest unsigned number.
+            steps_up = tl.min((tile + ~least[None, :]).to(tl.uint32, bitcast=True), 0)
+            runner_up = steps_up.to(tl.int32, bitcast=True) - ~least
             second = tl.minimum(tl.minimum(second, runner_up), tl.maximum(best, least))
             best_start = tl.where(least < best, start, best_start)
             best = tl.minimum(best, least)
-        offset, error = offset_and_error(coarse, rows, d)
-        upper, lower = distance_above(best + offset, error), distance_below(second + offset, error)
-        labels = best_start + (best.to(tl.int32, bitcast=True) & (CENTRES - 1))
+        error = error_of_rows(coarse, norms, d)
+        upper = distance_above(best.to(tl.float32, bitcast=True), error)
+        lower = distance_below(second.to(tl.float32, bitcast=True), error)
+        labels = best_start + ((best - k) & (CENTRES - 1))
         _store(state, rows, slots < count, labels, upper, lower)
         append(doubtful.rows, doubtful.length, rows, (slots < count) & (upper >= lower))
 
@@ -186,18 +201,19 @@ def _recheck(
 ) -> None:
     """Decide in float64 among the centres that the filter cannot rule out."""
     count = tl.load(doubtful.length)
-    if tl.program_id(0) * ROWS < count:
-        slots = block_range(tl.program_id(0), ROWS)
+    for block in range(tl.program_id(0), tl.cdiv(count, ROWS), tl.num_programs(0)):
+        slots = block_range(block, ROWS)
         rows = tl.load(doubtful.rows + tl.minimum(slots, count - 1)).to(tl.int64)
-        reach = tl.load(state.upper + rows)
-        offset, error = offset_and_error(coarse, rows, d)
-        ceiling = score_above(reach, error) - offset
+        reach, norms = tl.load(state.upper + rows), tl.load(coarse.norms + rows)
+        ceiling = score_above(reach, error_of_rows(coarse, norms, d))
         unknown = tl.full((ROWS,), INFINITY, tl.float64)
         waiting = tl.full((ROWS,), -1, tl.int32)
         leaders = (tl.zeros((ROWS,), tl.int32), unknown, unknown)
         lanes = tl.arange(0, CENTRES)
         for start in range(0, k, CENTRES):
-            tile = scores(coarse, rows, rounded, start + lanes, steps, COLUMNS)
+            tile = scores(
+                coarse, rows, norms, rounded, tl.cast(start, tl.int64) + lanes, steps, COLUMNS
+            )
             rivals = (tile <= ceiling[None, :]) & (start + lanes < k)[:, None]
             pick = first_of(rivals)
             while any_of(pick < CENTRES):

@@ -11,17 +11,18 @@ from covey.ops.cuda.blocks import block_range
 from covey.ops.cuda.filters import WIDE, Error, error_of
 from covey.ops.cuda.launch import Aligned, Fixed, Kernel, blocks_of
 
-# The score of the rows that pad the centres to whole tiles. It stays finite under index bits.
-FAR = constexpr(1e30)
+# The rows that pad the centres to whole tiles score far above any real one.
+_FAR, _FAR_VALUE = constexpr(1e30), constexpr(1e14)
 # Up to this many columns, a tile of rows stays on the chip while all the centres pass by.
 MOST_HELD = 128
+_MOST_NARROW = constexpr(WIDE - 1)
 
 
 class Coarse(NamedTuple):
     """Centred, scaled rows: float32 if narrow, and else float16, padded with zero columns."""
 
     data: Any
-    norms: Any  # squared lengths, and `FAR` for padding
+    norms: Any  # squared lengths
 
 
 def padded_width(d: int) -> int:
@@ -62,45 +63,49 @@ def _round_rows(
         real = (rows < n)[:, None] & (columns < d)
         x = tl.load(X + rows[:, None] * d + columns, real, 0.0).to(tl.float64)
         x = tl.where(real, (x - tl.load(origin + columns, columns < d, 0.0)) * scale, 0.0)
+        if coarse.data.dtype.element_ty == tl.float32:
+            x = tl.where((rows < n)[:, None], x, _FAR_VALUE)
         x = x.to(tl.float32).to(coarse.data.dtype.element_ty)
         stored = (rows < padded)[:, None] & (columns < width)
         tl.store(coarse.data + rows[:, None] * width + columns, x, stored)
         norms += x.to(tl.float32) * x.to(tl.float32)
-    tl.store(coarse.norms + rows, tl.where(rows < n, tl.sum(norms, 1), FAR), rows < padded)
+    tl.store(coarse.norms + rows, tl.where(rows < n, tl.sum(norms, 1), _FAR), rows < padded)
 
 
 @triton.jit
-def offset_and_error(coarse: Coarse, rows: tensor, d: tensor) -> tuple[tensor, Error]:
-    """What `scores` leaves out for each of the rows, and their error bound."""
-    norms = tl.load(coarse.norms + rows)
-    products: constexpr = coarse.data.dtype.element_ty == tl.float16
-    error = error_of(norms, d, tl.zeros((), tl.float32), products)
-    return norms if products else tl.zeros_like(norms), error
+def error_of_rows(coarse: Coarse, norms: tensor, d: tensor) -> Error:
+    return error_of(norms, d, tl.zeros((), tl.float32), coarse.data.dtype.element_ty == tl.float16)
 
 
 @triton.jit
 def scores(
-    coarse: Coarse, rows: tensor, centres: Coarse, tile: tensor, steps: tensor, COLUMNS: constexpr
+    coarse: Coarse,
+    rows: tensor,
+    norms: tensor,
+    centres: Coarse,
+    tile: tensor,
+    steps: tensor,
+    COLUMNS: constexpr,
 ) -> tensor:
-    """The scores of a `tile` of centres (axis 0) and some rows (axis 1), less the rows' offsets.
+    """The scores of a `tile` of centres (axis 0) and some rows (axis 1), whose `norms` are given.
 
     A row is `steps` times `COLUMNS` wide.
     """
     x = coarse.data + rows * steps * COLUMNS
-    c = centres.data + tile.to(tl.int64) * steps * COLUMNS
-    norms = tl.load(centres.norms + tile)
+    c = centres.data + tile * steps * COLUMNS
     if COLUMNS == 1:
-        padding = tl.where(norms < FAR, 0.0, FAR)
-        total = tl.broadcast_to(padding[:, None], (tile.shape[0], rows.shape[0]))
-        for column in range(steps):
-            gap = tl.load(x[None, :] + column) - tl.load(c[:, None] + column)
-            total = tl.fma(gap, gap, total)
+        total = tl.zeros((tile.shape[0], rows.shape[0]), tl.float32)
+        for column in tl.static_range(_MOST_NARROW):
+            if column < steps:
+                gap = tl.load(x[None, :] + column) - tl.load(c[:, None] + column)
+                total = tl.fma(gap, gap, total)
     else:
         products = tl.zeros((rows.shape[0], tile.shape[0]), tl.float32)
         for step in range(steps):
             columns = step * COLUMNS + tl.arange(0, COLUMNS)
             a, b = tl.load(x[:, None] + columns[None, :]), tl.load(c[None, :] + columns[:, None])
             products = tl.dot(a, b, products)
+        total = tl.fma(products, -2.0, tl.load(centres.norms + tile)[None, :]) + norms[:, None]
         # With rows first in the product, each row's scores lie in four threads of one warp.
-        total = tl.trans(tl.fma(products, -2.0, norms[None, :]))
+        total = tl.trans(total)
     return total

@@ -24,7 +24,7 @@ def add_gap(total: tensor, gap: tensor, TERM: constexpr) -> tensor:
     """`total` after one more coordinate's difference. For POWER this is the largest gap."""
     if TERM == SQUARED:
         total += gap * gap
-    elif TERM == MAXIMUM or TERM == POWER:
+    elif TERM == MAXIMUM or TERM == POWER:  # noqa: SIM109 (Triton has no `in`)
         total = tl.maximum(total, tl.abs(gap))
     elif TERM == UNEQUAL:
         total += tl.where(gap != 0, 1.0, 0.0)
@@ -80,7 +80,7 @@ def row_squares(x: tensor, y: tensor, d: tensor, live: tensor) -> tensor:
     lanes = tl.arange(0, 8)[None, :]
     whole = d - d % 8
     sums = tl.zeros((live.shape[0], 8), tl.float64)
-    for start in tl.range(0, whole, 8, loop_unroll_factor=2):
+    for start in range(0, whole, 8):
         sums += _square(x[:, None] + start + lanes, y[:, None] + start + lanes, live[:, None])
     fours = tl.sum(tl.reshape(sums, (live.shape[0], 2, 4)), 1)
     total = tl.sum(tl.sum(tl.reshape(fours, (live.shape[0], 2, 2)), 1), 1)

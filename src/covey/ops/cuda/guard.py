@@ -16,21 +16,25 @@ class Guarded:
 
     def __init__(self) -> None:
         self._chosen: dict[trials.Trial, Any] = {}
+        self._warned = False
 
     def choose(self, trial: trials.Trial, X: Array) -> Any:
         if trial not in self._chosen:
             try:
-                trial.check(kernels, namespace(X).asarray)
+                trial.check(namespace(X).asarray)
             except MemoryError:
                 raise  # a full card says nothing about the kernels
             except Exception as error:
                 # One cause, such as an old driver, often fails every trial.
-                if portable not in self._chosen.values():
+                if not self._warned:
                     warn_of_fallback(f"its kernels for {trial}", error)
-                self._chosen[trial] = portable
+                self._chosen[trial], self._warned = trial.portable, True
             else:
-                self._chosen[trial] = kernels
+                self._chosen[trial] = trial.kernels
         return self._chosen[trial]
+
+    def family(self, name: str, X: Array) -> Any:
+        return self.choose(trials.for_family(name), X)
 
     def extent(self, X: Array) -> Extent:
         return self.choose(trials.for_rows(X.dtype), X).extent(X)
@@ -46,7 +50,13 @@ class Guarded:
         return self.choose(trials.for_centres(X.dtype, X.shape[1]), X).assigner(X, k, extent)
 
     def move_rows(
-        self, sums: Array, grid: SumGrid, X: Array, weights: Array | None, old: Array, new: Array
+        self,
+        sums: Array,
+        grid: SumGrid,
+        X: Array,
+        weights: Array | None,
+        old: Array | None,
+        new: Array,
     ) -> Array:
         ops = self.choose(trials.for_sums(X.dtype, weights is not None), X)
         return ops.move_rows(sums, grid, X, weights, old, new)

@@ -18,6 +18,8 @@ _POINTERS = {
 }
 _ALIGNED = " aligned"
 _DEFAULT_SHARED_MEMORY = 48 * 1024
+# Enough to fill any card, for kernels whose programs stride over the work.
+MOST_PROGRAMS = 4096
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Variant(NamedTuple):
     types: tuple[Any, ...]  # for each argument: Triton's name of its type, `Fixed`, or a tuple
     warps: int
     stages: int
+    registers: int
 
     def compile(self, capability: int) -> Any:
         constants, hints = {}, {}
@@ -55,8 +58,14 @@ class Variant(NamedTuple):
         )
         function = self.kernel.function
         signature = dict(zip(function.arg_names, plain, strict=True))
-        # A fused multiply-add rounds once where the other backends round twice.
-        options = {"num_warps": self.warps, "num_stages": self.stages, "enable_fp_fusion": False}
+        options = {
+            "num_warps": self.warps,
+            "num_stages": self.stages,
+            # A fused multiply-add rounds once where the other backends round twice.
+            "enable_fp_fusion": False,
+            # With no limit given, the assembler spills a few registers to reach a round number.
+            "maxnreg": self.registers,
+        }
         source = ASTSource(function, signature, constants, hints)
         return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
@@ -72,17 +81,20 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = triton.jit(function)
 
-    def __call__(self, programs: int, *arguments: Any, warps: int = 4, stages: int = 1) -> None:
+    def __call__(
+        self, programs: int, *arguments: Any, warps: int = 4, stages: int = 1, registers: int = 255
+    ) -> None:
         values: list[Any] = []
         types = map_leaves(arguments, lambda argument: _describe(argument, values))
         if programs:
-            load(Variant(self, types, warps, stages), arguments_device(values))(programs, values)
+            variant = Variant(self, types, warps, stages, registers)
+            load(variant, _device_of(values))(programs, values)
 
     def __repr__(self) -> str:
         return self.function.__name__
 
 
-def arguments_device(values: list[Any]) -> int:
+def _device_of(values: list[Any]) -> int:
     """The number of the GPU that holds a launch's arrays."""
     return next(value.device.id for value in values if not isinstance(value, np.generic))
 
@@ -131,7 +143,7 @@ def _describe(argument: Any, values: list[Any]) -> str | Fixed:
     """The type of `argument`. What the kernel receives for it is added to `values`."""
     if argument is None or isinstance(argument, Fixed):
         return argument or Fixed(None)
-    if isinstance(argument, int):
+    if isinstance(argument, int | np.integer):
         values.append(np.int32(argument))
         return "i32"
     if isinstance(argument, float):

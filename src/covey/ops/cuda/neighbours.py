@@ -8,10 +8,18 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, namespace
-from covey.ops.cuda.blocks import INFINITY, any_of, block_range, first_of
+from covey.ops.cuda.blocks import INFINITY, any_of, first_of
 from covey.ops.cuda.filters import scaled_distance, score_above
 from covey.ops.cuda.launch import Kernel
-from covey.ops.cuda.pairs import Search, own_points, paired_keys, run_search, tile_keys, tile_scores
+from covey.ops.cuda.pairs import (
+    Search,
+    own_points,
+    paired_keys,
+    run_from,
+    run_search,
+    tile_keys,
+    tile_scores,
+)
 from covey.ops.cuda.points import Points
 from covey.ops.cuda.tree import summarise
 from covey.ops.cuda.walk import walk
@@ -94,20 +102,20 @@ def _screen(
 
 
 @triton.jit
-def _visit(search: Search, job: tl.tuple, best: _Best, tile: tensor) -> _Best:
+def _visit(search: Search, job: tl.tuple, best: _Best, first: tensor) -> _Best:
     _, last_key, last_row = job
-    lanes, places = tl.arange(0, search.tile)[:, None], block_range(tile, search.tile)[:, None]
+    lanes, places = tl.arange(0, search.depth)[:, None], run_from(search, first)
     if search.filtered:
-        scores, error = tile_scores(search, tile)
+        scores, error = tile_scores(search, first)
     else:
-        scores, error = tile_keys(search, tile), None
+        scores, error = tile_keys(search, first), None
     rivals = (places < search.targets.n) & _may_win(best, tl.load(search.targets.rows + places))
     rivals &= scores <= _ceiling(search, best.reach, error)[None, :]
     # Each query takes its most promising rival first, which may rule out the others.
-    while any_of(first_of(rivals) < search.tile):
+    while any_of(first_of(rivals) < search.depth):
         keys = tl.min(tl.where(rivals, scores, INFINITY), 0)
         pick = first_of(rivals & (scores == keys[None, :]))
-        live, picked = pick < search.tile, tile.to(tl.int64) * search.tile + pick
+        live, picked = pick < search.depth, first + pick
         if search.filtered:
             keys = paired_keys(search, picked, live)
         rows = tl.load(search.targets.rows + picked, live, 0)

@@ -1,4 +1,4 @@
-"""A search's tile of queries (axis 1) against one tile of targets (axis 0)."""
+"""A search's tile of queries (axis 1) against a run of targets (axis 0)."""
 
 from typing import Any, NamedTuple
 
@@ -25,23 +25,37 @@ class Search(NamedTuple):
     scale: float
     term: Any
     tile: Any
+    depth: Any  # the targets that are compared at once
     filtered: Any
 
 
-def run_search(kernel: Kernel, queries: Points, targets: Points, limit: float, *job: Any) -> None:
-    """Launch a kernel whose first parameter is a `Search`."""
+def run_search(
+    kernel: Kernel, queries: Points, targets: Points, limit: float, *job: Any, light: bool = False
+) -> None:
+    """Launch a kernel whose first parameter is a `Search`.
+
+    A `light` one has a few numbers of state for each query, so more of its programs fit at once.
+    """
     frame, term = targets.frame, targets.frame.distance.term
     sizes = targets.X.shape[1], float(frame.distance.p), float(limit), frame.scale
-    fixed = Fixed(term.value), Fixed(frame.tile), Fixed(frame.filtered)
+    # With fewer targets than a warp has threads, Triton spreads the threads over the queries.
+    depth = frame.tile if frame.filtered else 16
+    fixed = Fixed(term.value), Fixed(frame.tile), Fixed(depth), Fixed(frame.filtered)
     search = Search(queries.tiles, targets.tiles, *sizes, *fixed)
     # With one warp a thread owns one query, and no reduction needs shared memory.
-    warps = 8 if term in COSTLY_TERMS else 1 if term == Term.SQUARED and not frame.filtered else 4
-    kernel(queries.tiles.count, search, *job, warps=warps)
+    warps = 8 if frame.filtered or term in COSTLY_TERMS else 1 if term == Term.SQUARED else 4
+    registers = 128 if light and not frame.filtered else 255
+    kernel(queries.tiles.n_tiles, search, *job, warps=warps, registers=registers)
 
 
 @triton.jit
 def own_points(search: Search) -> tensor:
     return block_range(tl.program_id(0), search.tile)
+
+
+@triton.jit
+def run_from(search: Search, first: tensor) -> tensor:
+    return first + tl.arange(0, search.depth)[:, None]
 
 
 @triton.jit
@@ -56,31 +70,32 @@ def paired_keys(search: Search, targets: tensor, live: tensor) -> tensor:
 
 
 @triton.jit
-def tile_keys(search: Search, tile: tensor) -> tensor:
+def tile_keys(search: Search, first: tensor) -> tensor:
     """The exact keys, in a search that is not filtered."""
-    return _folded(search, own_points(search)[None, :], block_range(tile, search.tile)[:, None])
+    return _folded(search, own_points(search)[None, :], run_from(search, first))
 
 
 @triton.jit
-def tile_scores(search: Search, tile: tensor) -> tuple[tensor, Error]:
+def tile_scores(search: Search, first: tensor) -> tuple[tensor, Error]:
     """The filter's scores. Centring on a query keeps their error in step with the tile's size."""
     width = tl.cdiv(search.d, STEP) * STEP
-    first = search.queries.coarse + tl.program_id(0).to(tl.int64) * search.tile * width
+    middle = (
+        search.queries.coarse + (tl.program_id(0).to(tl.int64) * 2 + 1) * (search.tile // 2) * width
+    )
     columns = tl.arange(0, STEP)[None, :]
     x = search.queries.coarse + own_points(search)[:, None] * width + columns
-    y = search.targets.coarse + block_range(tile, search.tile)[:, None] * width + columns
+    y = search.targets.coarse + run_from(search, first) * width + columns
     products = tl.zeros((search.tile, search.tile), tl.float32)
-    x_squares = tl.zeros((search.tile, STEP), tl.float32)
-    y_squares, origin_squares = x_squares, tl.zeros((1, STEP), tl.float32)
+    x_norms = tl.zeros((search.tile,), tl.float32)
+    y_norms, origin_squares = x_norms, tl.zeros((1, STEP), tl.float32)
     for start in range(0, width, STEP):
-        origin = tl.load(first + (search.tile // 2) * width + start + columns)
+        origin = tl.load(middle + start + columns)
         a = (tl.load(x + start) - origin).to(tl.float16)
         b = (tl.load(y + start) - origin).to(tl.float16)
         products = tl.dot(a, tl.trans(b), products)
-        x_squares = tl.fma(a.to(tl.float32), a.to(tl.float32), x_squares)
-        y_squares = tl.fma(b.to(tl.float32), b.to(tl.float32), y_squares)
+        x_norms += tl.sum(a.to(tl.float32) * a.to(tl.float32), 1)
+        y_norms += tl.sum(b.to(tl.float32) * b.to(tl.float32), 1)
         origin_squares = tl.fma(origin, origin, origin_squares)
-    x_norms, y_norms = tl.sum(x_squares, 1), tl.sum(y_squares, 1)
     # Both rows were rounded to float32 before this origin was taken off.
     floor = tl.sqrt(tl.sum(tl.sum(origin_squares, 1), 0)) * 2.0**-22
     scores = tl.fma(products, -2.0, x_norms[:, None] + y_norms[None, :])
@@ -88,26 +103,26 @@ def tile_scores(search: Search, tile: tensor) -> tuple[tensor, Error]:
 
 
 @triton.jit
-def within_limit(search: Search, tile: tensor, needed: tensor) -> tensor:
+def within_limit(search: Search, first: tensor, needed: tensor) -> tensor:
     """Which of the `needed` pairs have a key of at most the limit."""
     if search.filtered:
-        scores, error = tile_scores(search, tile)
+        scores, error = tile_scores(search, first)
         radius = scaled_distance(search.limit, search.scale)
         near = needed & (scores <= score_above(radius, error)[None, :])
         doubtful = near & (scores >= score_below(radius, error)[None, :])
-        lanes = tl.arange(0, search.tile)[:, None]
+        lanes = tl.arange(0, search.depth)[:, None]
         pick = first_of(doubtful)
-        while any_of(pick < search.tile):
-            keys = paired_keys(search, tile.to(tl.int64) * search.tile + pick, pick < search.tile)
+        while any_of(pick < search.depth):
+            keys = paired_keys(search, first + pick, pick < search.depth)
             near &= lanes != tl.where(keys > search.limit, pick, -1)[None, :]
             pick = first_of(doubtful & (lanes > pick[None, :]))
     else:
-        near = needed & (tile_keys(search, tile) <= search.limit)
+        near = needed & (tile_keys(search, first) <= search.limit)
     return near
 
 
 @triton.jit
 def _folded(search: Search, queries: tensor, targets: tensor) -> tensor:
-    x, x_step = search.queries.data + queries, search.queries.count * search.tile
-    y, y_step = search.targets.data + targets, search.targets.count * search.tile
+    x, x_step = search.queries.data + queries, search.queries.n_tiles * search.tile
+    y, y_step = search.targets.data + targets, search.targets.n_tiles * search.tile
     return fold(x, x_step, y, y_step, search.d, search.p, search.term)

@@ -11,7 +11,7 @@ from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.blocks import block_range
 from covey.ops.cuda.filters import WIDE, scale_for
 from covey.ops.cuda.launch import Aligned, Kernel, blocks_of
-from covey.ops.cuda.tree import level_sizes, summarise
+from covey.ops.cuda.tree import bounding_box, level_sizes, summarise
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import Extent
 
@@ -49,7 +49,7 @@ class Tiles(NamedTuple):
     data: Any  # float64: by row if filtered, and else by column
     rows: Any  # each point's row number
     n: int
-    count: int
+    n_tiles: int
     lows: Any  # the corners of the tree's boxes, by column
     highs: Any
     nodes: int
@@ -89,8 +89,7 @@ def is_filtered(term: Term, d: int) -> bool:
 def arrange(X: Array, distance: Distance, extent: Extent) -> Points:
     xp, d = namespace(X), X.shape[1]
     # The second half of a KL row is logarithms, which may be infinite.
-    placed = X[:, : d // 2] if distance.term == Term.KL else X
-    low, high = (xp.astype(end(placed, axis=0), xp.float64) for end in (xp.min, xp.max))
+    low, high = (end[: d // 2 if distance.term == Term.KL else d] for end in bounding_box(X))
     # Beyond `_BITS` columns, only the longest can ever be halved.
     longest = xp.argsort(low - high)[: _BITS.value]
     cells = xp.astype(2 << xp.arange(_MOST_HALVINGS), xp.float64)

@@ -9,7 +9,7 @@ from triton.language import constexpr, tensor
 from covey.ops.arrays import Array, namespace
 from covey.ops.cuda.blocks import any_of, block_range
 from covey.ops.cuda.launch import Aligned, Kernel, blocks_of
-from covey.ops.cuda.pairs import Search, own_points, run_search, within_limit
+from covey.ops.cuda.pairs import Search, own_points, run_from, run_search, within_limit
 from covey.ops.cuda.points import Points
 from covey.ops.cuda.tree import summarise
 from covey.ops.cuda.walk import walk
@@ -25,11 +25,11 @@ def radius_counts(
     enough: float = math.inf,
 ) -> Array:
     xp, m, tile = namespace(queries.X), targets.tiles.n, targets.frame.tile
-    padded = xp.zeros(targets.tiles.count * tile, dtype=xp.float64)
+    padded = xp.zeros(targets.tiles.n_tiles * tile, dtype=xp.float64)
     padded[:m] = 1.0 if weights is None else xp.take(weights, targets.rows)
     counts = xp.empty(queries.tiles.n, dtype=xp.float64)
     job = Aligned(padded), summarise(padded, tile, "sum"), float(enough)
-    run_search(_count, queries, targets, limit, job, counts)
+    run_search(_count, queries, targets, limit, job, counts, light=True)
     return counts
 
 
@@ -52,10 +52,10 @@ def _count_nodes(
 
 
 @triton.jit
-def _count_tile(search: Search, job: tl.tuple, state: tl.tuple, tile: tensor) -> tl.tuple:
+def _count_tile(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.tuple:
     reach, counts = state
-    weights = tl.load(job[0] + block_range(tile, search.tile)[:, None])
-    near = within_limit(search, tile, (reach >= 0)[None, :])
+    weights = tl.load(job[0] + run_from(search, first))
+    near = within_limit(search, first, (reach >= 0)[None, :])
     return _counted(search, job, counts + tl.sum(tl.where(near, weights, 0.0), 0))
 
 
@@ -70,28 +70,27 @@ def radius_components(points: Points, limit: float) -> Array:
 
     Atomics stand in for the sort and the fixed number of jumps of `components_by_rounds`.
     """
-    xp, n = namespace(points.X), points.tiles.n
-    blocks = blocks_of(n, _BLOCK.value)
-    labels = xp.arange(n, dtype=xp.int32)
+    xp, n, tile = namespace(points.X), points.tiles.n, points.frame.tile
+    padded = points.tiles.n_tiles * tile
+    labels = xp.arange(padded, dtype=xp.int32)
     while True:
-        parents, hooked = labels.copy(), xp.zeros((), dtype=xp.int32)
-        job = labels, summarise(labels, points.frame.tile, "min")
-        run_search(_hook, points, points, limit, job, parents, hooked)
+        job, hooked = (labels, summarise(labels, tile, "min")), xp.zeros((), dtype=xp.int32)
+        labels = labels.copy()
+        run_search(_hook, points, points, limit, job, labels, hooked, light=True)
+        _jump_to_roots(blocks_of(padded, _BLOCK.value), labels, padded)
         if not hooked:
             break
-        labels = parents
-        _jump_to_roots(blocks, labels, n)
     firsts = xp.full(n, n, dtype=xp.int32)
-    _least_by_label(blocks, firsts, labels, points.ranks, n)
+    _least_by_label(blocks_of(n, _BLOCK.value), firsts, labels, points.ranks, n)
     result = xp.empty(n, dtype=xp.int64)
-    result[points.ranks] = xp.astype(xp.take(firsts, labels), xp.int64)
+    result[points.ranks] = xp.astype(xp.take(firsts, labels[:n]), xp.int64)
     return result
 
 
 @Kernel
 def _hook(search: Search, job: tl.tuple, parents: tensor, hooked: tensor) -> None:
     """Hook each label onto the least one that any of its points can see."""
-    labels = tl.load(job[0] + tl.minimum(own_points(search), search.queries.n - 1))
+    labels = tl.load(job[0] + own_points(search))
     reach = tl.zeros((search.tile,), tl.float64) + search.limit
     _, least = walk(search, job, (reach, labels), _least_of_nodes, _least_of_tile)
     if any_of(least < labels):
@@ -110,11 +109,10 @@ def _least_of_nodes(
 
 
 @triton.jit
-def _least_of_tile(search: Search, job: tl.tuple, state: tl.tuple, tile: tensor) -> tl.tuple:
+def _least_of_tile(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.tuple:
     reach, least = state
-    places = tl.minimum(block_range(tile, search.tile), search.targets.n - 1)
-    labels = tl.load(job[0] + places[:, None])
-    near = within_limit(search, tile, labels < least[None, :])
+    labels = tl.load(job[0] + run_from(search, first))
+    near = within_limit(search, first, labels < least[None, :])
     return reach, tl.minimum(least, tl.min(tl.where(near, labels, _NO_LABEL), 0))
 
 

@@ -9,13 +9,11 @@ from covey.config import get_config
 from covey.ops.arrays import Array, contiguous, namespace, to_host
 from covey.ops.cuda.blocks import INFINITY, append, block_range
 from covey.ops.cuda.folds import row_squares
-from covey.ops.cuda.launch import Fixed, Kernel, blocks_of
+from covey.ops.cuda.launch import MOST_PROGRAMS, Fixed, Kernel, blocks_of
 from covey.ops.exact_sums import Extent, SumGrid
 
 _BLOCK = constexpr(1024)
 _PAIRED_ROWS = 128
-# Enough programs to fill any card. Each strides over the work.
-_MOST_PROGRAMS = 4096
 # Copies of the sums spread the atomic adds, but all of them should stay in the L2 cache.
 _MOST_COPIES, _COPIES_BYTES, _ROWS_PER_COPY = 256, 16 * 2**20, 64
 
@@ -23,7 +21,7 @@ _MOST_COPIES, _COPIES_BYTES, _ROWS_PER_COPY = 256, 16 * 2**20, 64
 def extent(X: Array) -> Extent:
     xp = namespace(X)
     blocks = blocks_of(X.size, _BLOCK.value)
-    found = xp.empty((min(blocks, _MOST_PROGRAMS), 2), dtype=X.dtype)
+    found = xp.empty((min(blocks, MOST_PROGRAMS), 2), dtype=X.dtype)
     _extent(found.shape[0], contiguous(X, X.dtype), *X.shape, found)
     largest, smallest = to_host(found).T
     return Extent(float(largest.max()), float(smallest.min()), 24 if X.dtype == xp.float32 else 53)
@@ -98,7 +96,7 @@ def move_rows(
     first, last = grid.rounders[0], grid.rounders[-1]
     steps = _Grid(parts, first, grid.rounders[min(1, parts - 1)] / first, last, grid.unit)
     batch = max(1, _BLOCK.value // (d + 1))
-    programs = min(blocks_of(n, batch), _MOST_PROGRAMS)
+    programs = min(blocks_of(n, batch), MOST_PROGRAMS)
     _move_rows(programs, copies, n_copies, steps, X, weights, moves, new, n, d, k, batch, warps=8)
     return sums if n_copies == 1 else sums + xp.sum(copies, axis=0)
 

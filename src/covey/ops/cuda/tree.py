@@ -32,18 +32,30 @@ def level_size(tiles: tensor, level: tensor) -> tensor:
 def summarise(values: Array, tile: int, how: str, axis: int = 0) -> Array:
     """The "min", "max" or "sum" under each node, for the points along `axis` of `values`.
 
-    The result has a row of nodes for each quantity along the other axis, if there is one.
+    The result is flat: the nodes of each quantity along the other axis, if there is one, and then
+    padding, so that a whole group of nodes can be read from anywhere.
     """
     xp, n = namespace(values), values.shape[axis]
     lines, sizes = values.size // n, level_sizes(n, tile)
     nodes = sum(sizes)
-    tree = xp.empty(lines * nodes, dtype=values.dtype)
+    tree = xp.zeros(lines * nodes + FAN.value, dtype=values.dtype)
     steps, width, start = (1, lines) if axis == 0 else (n, 1), tile, 0
     for size in sizes:
-        work = values, n, lines, *steps, tree[start:], nodes, Fixed(width), Fixed(how)
+        work = values, n, lines, *steps, tree[start:], nodes, width, Fixed(how)
         _summarise(blocks_of(size, _NODES.value) * lines, *work)
         values, n, steps, width, start = tree[start:], size, (nodes, 1), FAN.value, start + size
-    return xp.reshape(tree, (lines, nodes))
+    return tree
+
+
+def bounding_box(X: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value. CuPy gives a tall, narrow reduction few threads."""
+    xp, (n, d) = namespace(X), X.shape
+    top = level_sizes(n, 64)[-1]
+    lows, highs = (
+        xp.reshape(summarise(X, 64, how)[: -FAN.value], (d, -1)) for how in ("min", "max")
+    )
+    low, high = xp.min(lows[:, -top:], axis=1), xp.max(highs[:, -top:], axis=1)
+    return xp.astype(low, xp.float64), xp.astype(high, xp.float64)
 
 
 @Kernel
@@ -55,17 +67,22 @@ def _summarise(
     step: tensor,
     result: tensor,
     result_step: tensor,
-    WIDTH: constexpr,
+    width: tensor,
     HOW: constexpr,
 ) -> None:
     line = (tl.program_id(0) % lines).to(tl.int64)
     nodes = block_range(tl.program_id(0) // lines, _NODES)
-    children = nodes[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
-    found = tl.load(values + line * line_step + tl.minimum(children, n - 1) * step)
+    found = tl.zeros((_NODES, FAN), values.dtype.element_ty)
+    for start in range(0, width, FAN):
+        children = nodes[:, None] * width + start + tl.arange(0, FAN)[None, :]
+        more = tl.load(values + line * line_step + tl.minimum(children, n - 1) * step)
+        if HOW == "sum":
+            found += tl.where(children < n, more, 0)
+        else:
+            both = tl.minimum(found, more) if HOW == "min" else tl.maximum(found, more)
+            found = tl.where(start == 0, more, both)
     if HOW == "sum":
-        summary = tl.sum(tl.where(children < n, found, 0), 1)
-    elif HOW == "min":
-        summary = tl.min(found, 1)
+        summary = tl.sum(found, 1)
     else:
-        summary = tl.max(found, 1)
-    tl.store(result + line * result_step + nodes, summary, nodes * WIDTH < n)
+        summary = tl.min(found, 1) if HOW == "min" else tl.max(found, 1)
+    tl.store(result + line * result_step + nodes, summary, nodes * width < n)

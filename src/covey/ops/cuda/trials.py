@@ -4,14 +4,17 @@ A trial runs once on the GPU before its kernels are first trusted. The offline t
 them in the interpreter, and compile all that they launch.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops import portable
+from covey.ops import contracts, cuda, portable
 from covey.ops.arrays import Array, to_host
 from covey.ops.contract import Backend
+from covey.ops.cuda import kernels
 from covey.ops.cuda.coarse import MOST_HELD, padded_width
 from covey.ops.cuda.filters import WIDE
 from covey.ops.cuda.points import is_filtered
@@ -24,17 +27,26 @@ Upload = Callable[[np.ndarray], Array]
 class Trial(NamedTuple):
     """A run, with the settings that choose among its kernels' variants."""
 
-    run: Callable[..., Iterator[Array]]
+    run: Callable[..., Iterable[Array]]
     settings: tuple[Any, ...]
+    family: str | None = None
+
+    @property
+    def kernels(self) -> Any:
+        return import_module(f"{cuda.__name__}.{self.family}") if self.family else kernels
+
+    @property
+    def portable(self) -> Any:
+        return import_module(f"{portable.__name__}.{self.family}") if self.family else portable
 
     def results(self, ops: Any, upload: Upload) -> list[np.ndarray]:
         return [to_host(result) for result in self.run(ops, upload, *self.settings)]
 
-    def check(self, ops: Any, upload: Upload) -> None:
-        """Raise an error unless `ops` agrees with the portable path on the host."""
-        expected = self.results(portable, np.asarray)
-        for step, pair in enumerate(zip(self.results(ops, upload), expected, strict=True)):
-            if not np.allclose(*pair, rtol=1e-11, atol=0):
+    def check(self, upload: Upload) -> None:
+        """Raise an error unless the kernels agree with the portable path on the host."""
+        expected = self.results(self.portable, np.asarray)
+        for step, pair in enumerate(zip(self.results(self.kernels, upload), expected, strict=True)):
+            if not np.allclose(*pair, rtol=1e-9 if self.family else 1e-11, atol=0):
                 raise ArithmeticError(f"Result {step} differs from the portable path's.")
 
     def __str__(self) -> str:
@@ -55,7 +67,7 @@ def for_seeding(dtype: Any, weighted: bool) -> Trial:
 
 
 def for_centres(dtype: Any, d: int) -> Trial:
-    return Trial(_centres, (np.dtype(dtype), 5 if d < WIDE else padded_width(min(d, 192)) - 3))
+    return Trial(_centres, (np.dtype(dtype), d if d < WIDE else padded_width(min(d, 192)) - 3))
 
 
 def for_searches(term: Term, d: int) -> Trial:
@@ -64,6 +76,10 @@ def for_searches(term: Term, d: int) -> Trial:
 
 def for_matrices(term: Term) -> Trial:
     return Trial(_matrices, (term,))
+
+
+def for_family(name: str) -> Trial:
+    return Trial(_family, (name,), name)
 
 
 def every_trial() -> list[Trial]:
@@ -75,8 +91,13 @@ def every_trial() -> list[Trial]:
         *(for_centres(dtype, d) for dtype in dtypes for d in widths),
         *(for_searches(term, d) for term in terms for d in widths),
         *(for_matrices(term) for term in terms),
+        *(for_family(name) for name in sorted(_modules_of(contracts) & _modules_of(cuda))),
     ]
     return list(dict.fromkeys(trials))
+
+
+def _modules_of(package: Any) -> set[str]:
+    return {module.name for module in iter_modules(package.__path__)}
 
 
 def sample_rows(n: int, d: int, term: Term = Term.SQUARED, seed: int = 0) -> np.ndarray:
@@ -88,6 +109,10 @@ def sample_rows(n: int, d: int, term: Term = Term.SQUARED, seed: int = 0) -> np.
     if term in (Term.KL, Term.JENSEN_SHANNON):
         X /= X.sum(axis=1, keepdims=True)
     return np.hstack([X, np.log(X)]) if term == Term.KL else X
+
+
+def _family(ops: Any, upload: Upload, name: str) -> Iterable[Array]:
+    return for_family(name).kernels.trial(ops, upload)
 
 
 def _rows(ops: Backend, upload: Upload, dtype: Any) -> Iterator[Array]:
@@ -117,9 +142,10 @@ def _seeding(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterat
 def _centres(ops: Backend, upload: Upload, dtype: Any, d: int) -> Iterator[Array]:
     rows, centres = sample_rows(100, d).astype(dtype), sample_rows(70, d, seed=1)
     centres[-9:] = centres[:9] * (1 + 1e-9)  # ties that only float64 can break
-    assigner = ops.assigner(upload(rows), 70, portable.extent(np.vstack([rows, centres])))
-    yield assigner.assign(upload(centres))
-    yield assigner.assign(upload(centres * 0.99))
+    X = upload(rows)
+    assigner = ops.assigner(X, 70, portable.extent(np.vstack([rows, centres])))
+    yield assigner.assign(X, upload(centres))
+    yield assigner.assign(X, upload(centres * 0.99))
 
 
 def _searches(ops: Backend, upload: Upload, term: Term, d: int) -> Iterator[Array]:
@@ -128,8 +154,8 @@ def _searches(ops: Backend, upload: Upload, term: Term, d: int) -> Iterator[Arra
     limit = float(np.sort(keys, axis=None)[150]) * (1 + 1e-9)
     points = ops.arrange(upload(rows), distance, portable.extent(rows))
     yield ops.radius_counts(points, points, limit)
-    queries = ops.arrange_beside(upload(rows[:9].astype(np.float32)), points)
-    yield ops.nearest(queries, points, 2)[1]
+    singles = ops.arrange(upload(rows[:20].astype(np.float32)), distance, portable.extent(rows))
+    yield ops.nearest(ops.arrange_beside(upload(rows[40:]), singles), singles, 2)[1]
     if term != Term.KL:
         yield ops.radius_components(ops.subset(points, upload(np.arange(3, 70))), limit)
 

@@ -23,34 +23,35 @@ def walk(
     Only nodes that may hold a key within reach are opened, so a negative reach ends a query.
 
     - ``screen(search, job, state, nodes, whole, new)`` sees a group of nodes: which lie wholly
-      within the limit of every query, and which it has not seen before. It returns the state, and
+      within the limit of every query, and whether the group is new. It returns the state, and
       whether each node (axis 0) is of any more use to each query (axis 1).
-    - ``visit(search, job, state, tile)`` returns the state after one tile of targets.
+    - ``visit(search, job, state, first)`` returns the state after `search.depth` targets.
 
     There is no stack. Coming back up, the walk tests the later siblings again, by the new reach.
     """
     tree, lanes = search.targets, tl.arange(0, FAN)
     level, group = tree.top, tl.zeros((), tl.int32)
     start = group
-    base = tree.nodes - level_size(tree.count, level)
+    base = tree.nodes - level_size(tree.n_tiles, level)
     while level <= tree.top:
-        size = level_size(tree.count, level)
+        size = level_size(tree.n_tiles, level)
         ahead = (lanes >= start) & (group * FAN + lanes < size)
-        nodes = base + tl.minimum(group * FAN + lanes, size - 1)
+        nodes = (base + group * FAN).to(tl.int64) + lanes
         least, most = _key_range(search, nodes)
-        state, useful = screen(
-            search, job, state, nodes, most <= search.limit, ahead & (start == 0)
-        )
+        whole = ahead & (most <= search.limit)
+        state, useful = screen(search, job, state, nodes, whole, start == 0)
         wanted = useful & ahead[:, None] & (least <= state[0][None, :])
         child = tl.min(first_of(wanted), 0)
         if level == 0:
             while child < FAN:
-                state = visit(search, job, state, group * FAN + child)
+                first = (group * FAN + child).to(tl.int64) * search.tile
+                for part in range(0, search.tile, search.depth):
+                    state = visit(search, job, state, first + part)
                 later = first_of(wanted & (lanes > child)[:, None])
                 child = tl.min(tl.where(state[0] >= 0, later, FAN), 0)
         if child < FAN:
             level, group, start = level - 1, group * FAN + child, 0
-            base -= level_size(tree.count, level)
+            base -= level_size(tree.n_tiles, level)
         else:
             level, group, start, base = level + 1, group // FAN, group % FAN + 1, base + size
     return state
@@ -64,7 +65,7 @@ def _key_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
         # These terms are not sums of gaps, so boxes say nothing about them.
         least, most = tl.zeros((FAN, 1), tl.float64), tl.full((FAN,), INFINITY, tl.float64)
     else:
-        width: constexpr = STEP if search.filtered else 4
+        width: constexpr = STEP if search.filtered else 1
         near = tl.zeros((FAN, width), tl.float64)
         far = near
         for start in range(0, search.d, width):
@@ -85,11 +86,11 @@ def _key_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
 @triton.jit
 def _least_keys(search: Search, nodes: tensor) -> tensor:
     """Query by query, since a tile that spans a jump of the curve has a box that prunes nothing."""
-    targets, step = search.targets, search.queries.count.to(tl.int64) * search.tile
+    targets, step = search.targets, tl.cast(search.queries.n_tiles, tl.int64) * search.tile
     least = tl.zeros((FAN, search.tile), tl.float64)
     for column in range(search.d):
         x = tl.load(search.queries.data + column * step + own_points(search)[None, :])
-        corners = column * targets.nodes.to(tl.int64) + nodes[:, None]
+        corners = column * tl.cast(targets.nodes, tl.int64) + nodes[:, None]
         gap = _gap(x, x, tl.load(targets.lows + corners), tl.load(targets.highs + corners))
         least = add_gap(least, gap, search.term)
     return least
@@ -97,5 +98,6 @@ def _least_keys(search: Search, nodes: tensor) -> tensor:
 
 @triton.jit
 def _gap(low: tensor, high: tensor, lows: tensor, highs: tensor) -> tensor:
-    gap = tl.where(lows > high, lows - high, 0.0)
-    return tl.where(low > highs, low - highs, gap)
+    below, above = lows - high, low - highs
+    # There is no instruction for a float64 maximum, and absolute values are free.
+    return ((below + tl.abs(below)) + (above + tl.abs(above))) * 0.5

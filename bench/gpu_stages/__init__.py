@@ -1,0 +1,1 @@
+"""The stages of `bench/gpu.py`. Each yields named steps, which return what they measured."""
