@@ -56,6 +56,7 @@ RACES = [
     default("KMeans", "photo_china", real("photo_china"), 64),
     default("KMeans", "geonames_cities", real("geonames_cities"), 1000),
     default("KMeans", "fashion_mnist", real("fashion_mnist"), 256),
+    default("BisectingKMeans", "letter", real("letter"), 256, ["scikit-learn"]),
     default("MiniBatchKMeans", "geonames_cities", real("geonames_cities"), 1000, ["scikit-learn"]),
     default("MiniBatchKMeans", "fashion_mnist", real("fashion_mnist"), 256, ["scikit-learn"]),
 ]

@@ -4,6 +4,7 @@ from covey.config import config_context
 from covey.density.dbscan import DBSCAN
 from covey.distances.neighbors import kneighbors_graph, nearest_neighbors, radius_counts
 from covey.distances.pairwise import pairwise_distances
+from covey.partition.bisecting import BisectingKMeans
 from covey.partition.kmeans import KMeans
 from covey.partition.minibatch import MiniBatchKMeans
 from covey.partition.seeding import kmeans_plusplus
@@ -12,6 +13,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DBSCAN",
+    "BisectingKMeans",
     "KMeans",
     "MiniBatchKMeans",
     "config_context",

@@ -58,13 +58,25 @@ def test_assigner_follows_moving_centres(backend, kind, d):
     ops = ops_for(rows)
     assigner = ops.assigner(rows, 37, ops.extent(rows))
     for step in range(6):
-        labels = assigner.assign(backend.array(centres))
+        labels = assigner.assign(rows, backend.array(centres))
         assert_array_equal(host(labels), reference.nearest_centre(X, centres))
         squares = host(ops.paired_squares(rows, backend.array(centres), labels))
         assert_allclose(squares, ((X - centres[host(labels)]) ** 2).sum(axis=1), rtol=1e-14)
         centres = centres + random.integers(-1, 2, centres.shape) * 4.0 ** -(step + 1)
         if step == 3:
             centres[5] = X[-1]
+
+
+@hard
+@pytest.mark.parametrize("d", [1, 3, 16])
+def test_many_narrow_centres(kind, d):
+    X, random = hard_rows(kind, 15_000, d, d), np.random.default_rng(d)
+    centres = X[:333].astype(float)
+    with CPU.activate():
+        assigner = ops_for(X).assigner(X, 333, ops_for(X).extent(X))
+        for _ in range(3):
+            assert_array_equal(assigner.assign(X, centres), reference.nearest_centre(X, centres))
+            centres = centres + random.integers(-1, 2, centres.shape) / 16
 
 
 @pytest.mark.parametrize("budget", [2**30, 2**18, 2**17, 1])

@@ -16,7 +16,10 @@ def as_array(values: Any, name: str) -> Array:
     if sparse.issparse(values):
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
     if compat.is_dask_array(values):
-        raise TypeError(f"{name} is a Dask array, but data in memory is required.")
+        raise TypeError(
+            f"{name} is a Dask array, but this needs all of its rows in one place. Use "
+            f"{name}.compute(), or KMeans, MiniBatchKMeans, GaussianMixture or DBSCAN."
+        )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value at {place(np.argwhere(values.mask)[0])}.")
     if isinstance(values, np.ndarray) or not compat.is_array_api_obj(values):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from covey.data.rows import Rows
-from covey.ops import Array, to_host
+from covey.ops import Array, namespace, to_host
 from covey.parameters import ParameterError
 
 
@@ -48,11 +48,7 @@ class RowSampler:
 
     def __init__(self, rows: Rows, random: Random) -> None:
         self._rows, self._random = rows, random
-        self._running = None
-        if rows.weights is not None:
-            # On this grid the running sum is exact. A GPU adds in another order in each run.
-            rounder = 2 * rows.xp.sum(rows.weights)
-            self._running = rows.xp.cumulative_sum((rows.weights + rounder) - rounder)
+        self._running = None if rows.weights is None else exact_running_sum(rows.weights)
 
     def draw(self, count: int) -> Array:
         rows, xp = self._rows, self._rows.xp
@@ -62,3 +58,10 @@ class RowSampler:
         drawn = xp.searchsorted(self._running, uniforms * self._running[-1], side="right")
         # On CuPy, `clip` would wait for the device.
         return xp.astype(xp.where(drawn < rows.n, drawn, rows.n - 1), xp.int64)
+
+
+def exact_running_sum(values: Array) -> Array:
+    """Of the values rounded to a grid on which it is exact, since a GPU adds in no fixed order."""
+    xp = namespace(values)
+    rounder = 2 * xp.sum(values)
+    return xp.cumulative_sum((values + rounder) - rounder)

@@ -1,9 +1,8 @@
 """Checked rows, with their weights and the backend that works on them."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -11,20 +10,16 @@ import array_api_compat as compat
 from scipy import sparse
 
 from covey.data.containers import as_array, as_floats, place
-from covey.ops import Array, Backend, Extent, SumGrid, backend_for, namespace, portable, to_host
+from covey.ops import Array, Backend, Extent, SumGrid, namespace, portable, to_host
 from covey.ops.arrays import (
-    check_device,
     contiguous,
-    current_device,
     device_memory,
     move,
-    to_working_device,
 )
 
 # Inside these limits a weighted sum of squares neither overflows nor vanishes in float64.
 LARGEST, SMALLEST = 1e100, 1e-100
 MOST_ROWS, MOST_COLUMNS = 2**31 - 2**16, 1_000_000
-BLOCK_ROWS = 2**27
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,10 @@ class Rows:
     home: tuple[Any, Any]  # the namespace and device of the user's input
     single: bool = False  # whether that was float32, which large results then are too
     weights: Array | None = None
+    # For a block: where it starts, and the part of the memory budget that its notes may take.
+    first: int = 0
+    share: float = 1.0
+    notes: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def n(self) -> int:
@@ -61,19 +60,60 @@ class Rows:
 
     def result(self, array: Array) -> Array:
         """`array` with the type and device of the user's input."""
-        return array if sparse.issparse(array) else move(array, *self.home)
+        stays = sparse.issparse(array) or compat.is_dask_array(array)
+        return array if stays else move(array, *self.home)
 
     def arange(self, n: int) -> Array:
         return self.xp.arange(n, dtype=self.xp.int64, device=self.device)
 
-    def values_at(self, indices: Array) -> Array:
-        """The given rows, as float64."""
-        return self.xp.astype(self.xp.take(self.X, indices, axis=0), self.xp.float64, copy=False)
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """``function(block, *args)`` for each block of the rows, wherever they are.
+
+        The function's result may not depend on the block's `notes`, which can be lost at any time.
+        """
+        return [function(self, *args)]
+
+    def add(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The sum of `map`'s results."""
+        return function(self, *args)
+
+    def per_row(self, function: Callable[..., Any], *args: Any) -> Array:
+        """`map`'s results end to end. For a Dask array they stay on the workers."""
+        return function(self, *args)
+
+    def blocks(self) -> Iterator["Rows"]:
+        """The blocks in order, brought here, for methods that are sequential."""
+        yield self
+
+    def mapped(self, transform: Callable[["Rows"], "Rows"]) -> "Rows":
+        """The rows after a transform that treats each row alone."""
+        return transform(self)
+
+    def only(self, indices: Array) -> "Rows":
+        """The rows at rising `indices`, left where they are."""
+        return self.take(indices)
 
     def take(self, indices: Array) -> "Rows":
+        """Some rows, in memory."""
         weights = None if self.weights is None else self.xp.take(self.weights, indices)
         X = self.X[indices] if sparse.issparse(self.X) else self.xp.take(self.X, indices, axis=0)
         return replace(self, X=X, weights=weights)
+
+    def batches(self, indices: Array, size: int) -> Iterator["Rows"]:
+        """`take`, `size` rows at a time."""
+        return (self.take(indices[i : i + size]) for i in range(0, indices.shape[0], size))
+
+    def values_at(self, indices: Array) -> Array:
+        """The given rows, as float64."""
+        return self.xp.astype(self.take(indices).X, self.xp.float64, copy=False)
+
+    def stored(self, values: Array) -> Array:
+        """The inverse of `values_at`. The rows' own type spares compiling kernels for another."""
+        return self.xp.astype(values, self.X.dtype, copy=False)
+
+    def holding(self, values: Array, weights: Array | None = None) -> "Rows":
+        """Rows in memory from what `values_at` gave."""
+        return Rows(self.stored(values), self.extent, self.ops, self.home, self.single, weights)
 
     def with_values(self, X: Array) -> "Rows":
         """The same rows after a transform."""
@@ -85,15 +125,7 @@ class Rows:
         if self.weights is None:
             return self
         kept = self.xp.nonzero(self.weights > 0)[0]
-        return self if kept.shape[0] == self.n else self.take(kept)
-
-    def blocks(self) -> list["Rows"]:
-        """The rows in consecutive blocks, for methods that add up the blocks' small results."""
-        spans = (slice(i, min(i + BLOCK_ROWS, self.n)) for i in range(0, self.n, BLOCK_ROWS))
-        return [
-            replace(self, X=self.X[s, :], weights=None if self.weights is None else self.weights[s])
-            for s in spans
-        ]
+        return self if kept.shape[0] == self.n else self.only(kept)
 
     def weighted_sum(self, values: Array) -> Array:
         return self.xp.sum(values if self.weights is None else values * self.weights)
@@ -107,41 +139,10 @@ class Rows:
                 f"{advice}."
             )
 
-    def sum_grid(self) -> SumGrid:
-        """The grids on which weighted sums of these rows are exact."""
-        weights = None if self.weights is None else self.ops.extent(self.weights[:, None])
-        return SumGrid.for_rows(self.n, self.extent, weights)
-
-
-@contextmanager
-def read_rows(
-    X: Any,
-    sample_weight: Any = None,
-    *,
-    job: str,
-    device: Any = None,
-    other_rows: int = 0,
-    name: str = "X",
-) -> Iterator[Rows]:
-    """Check a user's rows and weights, and work on them inside a ``with`` block.
-
-    `job` and `other_rows` go to `backend_for`.
-    """
-    device = check_device(device)
-    array = as_array(X, name)
-    check_shape(tuple(array.shape), name)
-    home = namespace(array), compat.device(array)
-    single = array.dtype == home[0].float32
-    array = to_working_device(array, device)
-    with current_device(array):
-        array = as_floats(array)
-        ops = backend_for(array, job, other_rows)
-        extent = ops.extent(array)
-        _check_values(array, extent, name, getattr(X, "columns", None))
-        if 0 < extent.largest < SMALLEST:
-            raise ValueError(f"All of {name} is below {SMALLEST:g} in size. Rescale it.")
-        rows = Rows(array, extent, ops, home, single)
-        yield rows if sample_weight is None else with_weights(rows, sample_weight)
+    def sum_grid(self, extent: Extent | None = None) -> SumGrid:
+        """The grids on which weighted sums are exact: of these rows, or of others in `extent`."""
+        weights = None if self.weights is None else portable.extent(self.weights[:, None])
+        return SumGrid.for_rows(self.n, extent or self.extent, weights)
 
 
 def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:
@@ -152,7 +153,7 @@ def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:
         raise ValueError(f"X has {rows.d} features, but {name} has {array.shape[1]}.")
     single = array.dtype == namespace(array).float32
     more = replace(rows, single=single, weights=None).with_values(as_floats(rows.beside(array)))
-    _check_values(more.X, more.extent, name)
+    check_values(more.X, more.extent, name)
     return more
 
 
@@ -170,7 +171,7 @@ def read_array(values: Any, rows: Rows, name: str, shape: tuple[int | None, ...]
         wanted = str(shape).replace("None", "any")
         raise ValueError(f"{name} must have shape {wanted}, but has shape {found}.")
     array = rows.beside(as_floats(array), rows.xp.float64)
-    _check_values(array, portable.extent(rows.xp.reshape(array, (found[0], -1))), name)
+    check_values(array, portable.extent(rows.xp.reshape(array, (found[0], -1))), name)
     return array
 
 
@@ -206,7 +207,9 @@ def check_shape(shape: tuple[int, ...], name: str, most_columns: float = MOST_CO
             raise ValueError(f"{name} has {size:,} {what}s, and the limit is {most:,}.")
 
 
-def _check_values(array: Array, extent: Extent, name: str, columns: Any = None) -> None:
+def check_values(
+    array: Array, extent: Extent, name: str, columns: Any = None, first_row: int = 0
+) -> None:
     if extent.largest <= LARGEST:
         return
     xp = namespace(array)
@@ -214,7 +217,8 @@ def _check_values(array: Array, extent: Extent, name: str, columns: Any = None) 
     flat = xp.reshape(array, (-1,))
     first = int(xp.argmin(xp.astype(xp.abs(flat) <= limit, xp.int8)))
     value = float(flat[first])
-    index = divmod(first, math.prod(array.shape[1:]))[: array.ndim]
+    row, column = divmod(first, math.prod(array.shape[1:]))
+    index = (first_row + row, column)[: array.ndim]
     where = place(index, None if columns is None else list(columns))
     if math.isfinite(value):
         raise ValueError(f"{name} has {value:g} at {where}; the limit is {LARGEST:g}. Rescale it.")

@@ -111,6 +111,15 @@ def device_memory(array: Array) -> int:
     )
 
 
+def fits_on_gpu(size: int, device: str) -> bool:
+    """Whether rows of `size` bytes leave a GPU room for the work on them."""
+    cupy, number = _cupy(), device.partition(":")[2]
+    if number and int(number) >= cupy.cuda.runtime.getDeviceCount():
+        return True  # the upload names that error
+    with cupy.cuda.Device(int(number) if number else None) as gpu:
+        return 2 * size <= gpu.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+
 def gpu_name() -> str | None:
     """The name of the current GPU, or None if there is none that covey can use."""
     try:

@@ -20,9 +20,10 @@ Points: TypeAlias = Any
 class Assigner(Protocol):
     """Finds the nearest centres of the same rows again and again, as the centres move."""
 
-    def assign(self, centres: Array) -> Array:
+    def assign(self, X: Array, centres: Array) -> Array:
         """The same as `Backend.nearest_centre`, in a new array.
 
+        `X` holds the same values each time, but they may have been read anew in between.
         It may keep `centres`, and bounds within the memory budget, to skip work next time.
         """
 

@@ -2,7 +2,7 @@
 
 from covey.data import Rows
 from covey.ops import Array, Extent, SumGrid
-from covey.partition.distinct import farthest_rows, replace_centres
+from covey.partition.distinct import far_candidates, farthest_rows, replace_centres
 from covey.partition.lloyd import cluster_means
 
 
@@ -20,11 +20,16 @@ class RunningMeans:
         squares = ops.paired_squares(batch.X, self.centres, labels)
         sums = ops.move_rows(grid.zeros(k, batch.X), grid, batch.X, batch.weights, None, labels)
         totals, weights = grid.totals(sums)
-        totals = totals + self.centres * self.counts[:, None]
+        xp = batch.xp
         self.counts = self.counts + weights
-        # A count of 0 marks the centres that got no row, and those stay exactly where they are.
-        changed = batch.xp.where(weights > 0, self.counts, 0.0)
-        self.centres = cluster_means(totals, changed, self.centres, self._spherical)
+        # In place, since for wide rows these few passes are a large part of a step.
+        centres = self.centres * -weights[:, None]
+        centres += totals
+        centres *= (1 / xp.where(weights > 0, self.counts, 1.0))[:, None]
+        centres += self.centres
+        if self._spherical:
+            centres = cluster_means(centres, weights, self.centres, spherical=True)
+        self.centres = centres
         return squares
 
     def reassign(self, batch: Rows, squares: Array, ratio: float) -> None:
@@ -40,17 +45,17 @@ class RunningMeans:
             return
         fed = self.centres[self.counts >= min(ratio, 1.0) * xp.max(self.counts)]
         idle = xp.take(self.centres, starved, axis=0)
-        gaps = ops.paired_squares(idle, fed, ops.nearest_centre(idle, fed, self._extent))
+        nearest = ops.nearest_centre(batch.stored(idle), fed, self._extent)
+        gaps = ops.paired_squares(idle, fed, nearest)
         unit = 1.0 if batch.weights is None else xp.mean(batch.weights)
         losses = (xp.take(self.counts, starved) + unit) * gaps
-        far = farthest_rows(batch, squares, starved.shape[0])
+        count = starved.shape[0]
+        gains, far = farthest_rows(batch, [far_candidates(batch, squares, count)], count)
         # The cheapest centres to give up are paired with the farthest rows.
         cheapest = xp.argsort(losses, stable=True)[: far.shape[0]]
-        count = int(xp.count_nonzero(xp.take(losses, cheapest) < unit * xp.take(squares, far)))
+        count = int(xp.count_nonzero(xp.take(losses, cheapest) < unit * gains))
         if count:
             leaving = xp.take(starved, cheapest[:count])
             chosen = xp.any(batch.arange(k)[:, None] == leaving, axis=1)
-            self.centres = replace_centres(
-                self.centres, chosen, batch.values_at(far[:count]), batch
-            )
+            self.centres = replace_centres(self.centres, chosen, far[:count, :], batch)
             self.counts = xp.where(chosen, unit, self.counts)

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import array_api_compat as compat
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from covey.data import Random, Rows, read_array, read_rows
+from covey.data import Rows, read_rows
 from covey.distances.metric import settle_metric
 from covey.distances.transforms import by_blocks, unit_length
 from covey.estimator import Estimator, warn_of_few_rows
 from covey.ops import Array, Extent, portable
-from covey.parameters import ParameterError, check_choice, check_integer
-from covey.partition.lloyd import Solution
-from covey.partition.seeding import greedy_seeds
+from covey.parameters import ParameterError
+from covey.partition.lloyd import Lloyd, Solution
 
 
 class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -39,7 +40,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """
         with self._read_new(X) as (rows, centres):
             rows = in_geometry(rows, self._spherical)
-            return rows.result(nearest_labels(rows, centres, self._spherical))
+            return rows.result(rows.per_row(self._rule(centres)))
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre.
@@ -54,11 +55,12 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             float32 if `X` is, and otherwise float64.
         """
         with self._read_new(X, job="matrices") as (rows, centres):
-            metric = settle_metric("cosine" if self._spherical else "euclidean", None, rows)
             dtype = rows.xp.float32 if rows.single else rows.xp.float64
-            rows.check_room(rows.n * centres.shape[0], dtype, "Transform a block of X at a time")
-            X, Y = metric.transform(rows).X, metric.transform(replace(rows, X=centres)).X
-            return rows.result(rows.ops.pairwise(X, Y, metric.distance, dtype))
+            if not compat.is_dask_array(X):
+                rows.check_room(
+                    rows.n * centres.shape[0], dtype, "Transform a block of X at a time"
+                )
+            return rows.result(rows.per_row(_distances_to, centres, self._spherical, dtype))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of `X`, measured as `inertia_` is.
@@ -75,8 +77,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """
         with self._read_new(X, sample_weight) as (rows, centres):
             rows = in_geometry(rows, self._spherical)
-            labels = nearest_labels(rows, centres, self._spherical)
-            return -cost_of(rows, centres, labels, self._spherical)
+            return -float(rows.add(_cost_by, self._rule(centres), centres, self._spherical))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """`fit`, and return `labels_`."""
@@ -95,6 +96,10 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _rule(self, centres: Array) -> Callable[[Rows], Array]:
+        """The function that labels a block of new rows."""
+        return partial(nearest_labels, centres=centres, spherical=self._spherical)
+
     def _is_spherical(self) -> bool:
         if not isinstance(self.metric, str) or self.metric not in ("euclidean", "cosine"):
             raise ParameterError(
@@ -110,20 +115,23 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """Rows for a fitted model, and its centres beside them."""
         self._check_fitted()
         k = self.cluster_centers_.shape[0]
-        with read_rows(X, sample_weight, job=job, device=self.device, other_rows=k) as rows:
+        with read_rows(
+            X, sample_weight, job=job, device=self.device, other_rows=k, in_blocks=True
+        ) as rows:
             self._check_columns(X, rows)
             yield rows, rows.beside(self.cluster_centers_)
 
     def _store_solution(
-        self, X: Any, rows: Rows, solution: Solution, spherical: bool, **fitted: Any
+        self, X: Any, rows: Rows, lloyd: Lloyd, solution: Solution, **fitted: Any
     ) -> None:
-        """Store a solution that was found on the `counted` part of `rows`."""
-        centres, labels, cost = solution.centres, solution.labels, solution.cost
+        """Store a solution that `lloyd` found on the `counted` part of `rows`."""
+        centres, cost, spherical = solution.centres, solution.cost, lloyd.spherical
         warn_of_few_rows(solution.n_filled, centres.shape[0])
-        if labels.shape[0] < rows.n:
-            labels = nearest_labels(rows, centres, spherical)
-        if spherical:
-            cost = cost_of(rows, centres, labels, spherical)
+        if lloyd.rows.n == rows.n:
+            labels, cost = lloyd.labels(centres), cost / 2 if spherical else cost
+        else:
+            labels = rows.per_row(nearest_labels, centres, spherical)
+            cost = float(rows.add(nearest_cost, centres, spherical)) if spherical else cost
         self._store(
             X,
             rows,
@@ -135,45 +143,18 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         )
 
 
-class Starts:
-    """A user's `init` and `n_init`, checked."""
-
-    def __init__(self, init: Any, n_init: Any, k: int, random_runs: int) -> None:
-        self.init, self.k = init, k
-        self.name = (
-            check_choice("init", init, ("k-means++", "random")) if isinstance(init, str) else None
-        )
-        self.is_fixed = self.name is None and not callable(init)
-        if isinstance(n_init, str) and check_choice("n_init", n_init, ("auto",)):
-            n_init = random_runs if self.name == "random" or callable(init) else 1
-        runs = check_integer("n_init", n_init, at_least=1)
-        self.runs = 1 if self.is_fixed else runs
-
-    def draw(self, rows: Rows, random: Random, spherical: bool) -> Array:
-        """One set of starting centres."""
-        if self.name == "k-means++":
-            return rows.values_at(greedy_seeds(rows, self.k, random))
-        if self.name == "random":
-            return rows.values_at(random.distinct_rows(rows, self.k))
-        values = self.init
-        if callable(values):
-            values = values(rows.result(rows.X), self.k, random_state=random.legacy())
-        centres = read_array(values, rows, "init", (self.k, rows.d))
-        return unit_length(centres) if spherical else rows.xp.asarray(centres, copy=True)
-
-
 def in_geometry(rows: Rows, spherical: bool) -> Rows:
     """The rows as k-means sees them: of unit length, if it goes by their directions."""
-    return by_blocks(rows, rows.d, unit_length) if spherical else rows
+    return rows.mapped(_unit_rows) if spherical else rows
 
 
 def counted(rows: Rows, spherical: bool) -> Rows:
     """The rows that move the centres: those with a weight and, if it is needed, a direction."""
-    rows = rows.with_weight()
-    if spherical and not bool(rows.xp.all(directed := _has_direction(rows))):
-        if not bool(rows.xp.any(directed)):
+    rows, xp = rows.with_weight(), rows.xp
+    if spherical and not bool(xp.all(directed := xp.concat(rows.map(_has_direction)))):
+        if not bool(xp.any(directed)):
             raise ValueError("Every row of X is zero, so none has a direction to cluster by.")
-        return rows.take(rows.xp.nonzero(directed)[0])
+        return rows.only(xp.nonzero(directed)[0])
     return rows
 
 
@@ -181,29 +162,41 @@ def extent_with(rows: Rows, centres: Array) -> Extent:
     return rows.extent.including(portable.extent(centres))
 
 
-def nearest_labels(rows: Rows, centres: Array, spherical: bool) -> Array:
-    labels = rows.ops.nearest_centre(rows.X, centres, extent_with(rows, centres))
-    return rows.xp.where(_has_direction(rows), labels, 0) if spherical else labels
+def nearest_labels(block: Rows, centres: Array, spherical: bool) -> Array:
+    labels = block.ops.nearest_centre(block.X, centres, extent_with(block, centres))
+    return block.xp.where(_has_direction(block), labels, 0) if spherical else labels
 
 
-def cost_of(rows: Rows, centres: Array, labels: Array, spherical: bool) -> float:
-    """The weighted sum of squared distances, or else of cosine distances."""
-    costs = rows.ops.paired_squares(rows.X, centres, labels)
+def nearest_cost(block: Rows, centres: Array, spherical: bool) -> Array:
+    return labelled_cost(block, centres, spherical, nearest_labels(block, centres, spherical))
+
+
+def labelled_cost(block: Rows, centres: Array, spherical: bool, labels: Array) -> Array:
+    """The weighted sum of squared distances to the rows' centres, or of cosine distances."""
+    costs = block.ops.paired_squares(block.X, centres, labels)
     if spherical:
-        costs = rows.xp.where(_has_direction(rows), costs / 2, 1.0)
-    return float(rows.weighted_sum(costs))
+        costs = block.xp.where(_has_direction(block), costs / 2, 1.0)
+    return block.weighted_sum(costs)
 
 
-def best_of(runs: int, run: Callable[[], Solution]) -> Solution:
-    """The cheapest of several runs. A later one must win by more than rounding error."""
-    best = run()
-    for _ in range(1, runs):
-        if best.cost == 0:
-            break
-        other = run()
-        best = other if other.cost < best.cost * (1 - 1e-12) else best
-    return best
+def is_cheaper(cost: float, than: float) -> bool:
+    """By more than rounding error, so that every backend picks the same of two runs."""
+    return cost < than * (1 - 1e-11)
 
 
-def _has_direction(rows: Rows) -> Array:
-    return rows.xp.vecdot(rows.X, rows.X) > 0
+def _cost_by(block: Rows, rule: Callable[[Rows], Array], centres: Array, spherical: bool) -> Array:
+    return labelled_cost(block, centres, spherical, rule(block))
+
+
+def _unit_rows(block: Rows) -> Rows:
+    return by_blocks(block, block.d, unit_length)
+
+
+def _has_direction(block: Rows) -> Array:
+    return block.xp.vecdot(block.X, block.X) > 0
+
+
+def _distances_to(block: Rows, centres: Array, spherical: bool, dtype: Any) -> Array:
+    metric = settle_metric("cosine" if spherical else "euclidean", None, block)
+    X, Y = metric.transform(block).X, metric.transform(replace(block, X=centres)).X
+    return block.ops.pairwise(X, Y, metric.distance, dtype)

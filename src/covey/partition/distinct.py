@@ -1,43 +1,68 @@
 """Finding rows that differ from each other, for centres that have no rows."""
 
 from covey.data import Rows
+from covey.density.border import coordinate_order
 from covey.ops import Array
 
 
-def without_repeats(rows: Rows, indices: Array) -> Array:
-    """`indices` without those whose row equals an earlier one's."""
-    sample = rows.take(indices)
-    first = rows.ops.nearest_centre(sample.X, rows.values_at(indices), rows.extent)
-    return indices[rows.xp.astype(first, rows.xp.int64) == rows.arange(sample.n)]
-
-
 def distinct_rows(rows: Rows, enough: int) -> Array:
-    """The indices of `enough` distinct rows, or of all that there are."""
+    """The values of `enough` distinct rows, or else of all that there are, in a fixed order."""
     xp = rows.xp
-    found, left = rows.arange(0), rows.arange(rows.n)
+    stride = max(1, rows.n // (2 * enough))
+    found = _without_repeats(
+        rows, rows.values_at(rows.arange(min(rows.n // stride, 2 * enough)) * stride)
+    )
+    if found.shape[0] < enough:
+        merged = xp.concat(rows.map(_distinct_in_block, enough))
+        found = _distinct_in_block(rows.holding(merged), enough)
+        found = xp.take(found, coordinate_order(found), axis=0)
+    return found[: min(enough, found.shape[0]), :]
+
+
+def far_candidates(block: Rows, squares: Array, count: int) -> tuple[Array, Array]:
+    """The squares and values of a block's rows that `farthest_rows` could choose."""
+    indices = _greatest(block, squares, count)
+    return block.xp.take(squares, indices), block.values_at(indices)
+
+
+def farthest_rows(rows: Rows, found: list[tuple[Array, Array]], count: int) -> tuple[Array, Array]:
+    """The squares and values of up to `count` distinct candidates, greatest square first."""
+    xp = rows.xp
+    squares, values = (xp.concat(part) for part in zip(*found, strict=True))
+    order = _greatest(rows, squares, count)
+    squares, values = xp.take(squares, order), xp.take(values, order, axis=0)
+    kept = xp.nonzero(_is_first(rows, values) & (squares > 0))[0]
+    kept = kept[: min(count, kept.shape[0])]
+    return xp.take(squares, kept), xp.take(values, kept, axis=0)
+
+
+def _greatest(rows: Rows, squares: Array, count: int) -> Array:
+    xp, n = rows.xp, squares.shape[0]
+    spare = min(4 * count + 16, n)  # allows for duplicates among them
+    indices = xp.nonzero(squares >= xp.sort(squares, stable=False)[n - spare])[0]
+    return xp.take(indices, xp.argsort(-xp.take(squares, indices), stable=True)[:spare])
+
+
+def _is_first(rows: Rows, values: Array) -> Array:
+    """Whether each of some rows' values differs from all those before it."""
+    first = rows.ops.nearest_centre(rows.stored(values), values, rows.extent)
+    return rows.xp.astype(first, rows.xp.int64) == rows.arange(values.shape[0])
+
+
+def _without_repeats(rows: Rows, values: Array) -> Array:
+    return rows.xp.take(values, rows.xp.nonzero(_is_first(rows, values))[0], axis=0)
+
+
+def _distinct_in_block(block: Rows, enough: int) -> Array:
+    xp, found, left = block.xp, block.values_at(block.arange(0)), block.arange(block.n)
     while left.shape[0]:
-        stride = max(1, left.shape[0] // (2 * enough))
-        found = xp.concat([found, without_repeats(rows, left[::stride])])
+        sample = block.values_at(left[:: max(1, left.shape[0] // (2 * enough))])
+        found = xp.concat([found, _without_repeats(block, sample)])
         if found.shape[0] >= enough:
-            return found[:enough]
-        known = rows.values_at(found)
-        labels = rows.ops.nearest_centre(rows.X, known, rows.extent)
-        left = xp.nonzero(rows.ops.paired_squares(rows.X, known, labels))[0]
+            break
+        labels = block.ops.nearest_centre(block.X, found, block.extent)
+        left = xp.nonzero(block.ops.paired_squares(block.X, found, labels))[0]
     return found
-
-
-def farthest_rows(rows: Rows, squares: Array, count: int) -> Array:
-    """Up to `count` distinct rows with the greatest positive `squares`, greatest first."""
-    xp = rows.xp
-    # A few spare candidates allow for duplicates among them.
-    spare = min(4 * count + 16, rows.n)
-    least = xp.sort(squares, stable=False)[rows.n - spare]
-    indices = xp.nonzero((squares >= least) & (squares > 0))[0]
-    if indices.shape[0] == 0:
-        return indices
-    order = xp.argsort(-xp.take(squares, indices), stable=True)
-    indices = without_repeats(rows, xp.take(indices, order[: min(spare, order.shape[0])]))
-    return indices[: min(count, indices.shape[0])]
 
 
 def replace_centres(centres: Array, chosen: Array, values: Array, rows: Rows) -> Array:

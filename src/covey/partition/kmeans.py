@@ -5,15 +5,10 @@ from typing import Any, Self
 from covey.data import Random, read_rows
 from covey.estimator import check_cluster_count
 from covey.parameters import check_choice, check_flag, check_integer, check_number
-from covey.partition.centre_model import (
-    CentreModel,
-    Starts,
-    best_of,
-    counted,
-    extent_with,
-    in_geometry,
-)
-from covey.partition.lloyd import Lloyd, Solution
+from covey.partition.centre_model import CentreModel, counted, extent_with, in_geometry, is_cheaper
+from covey.partition.lloyd import Lloyd
+from covey.partition.refinement import refine
+from covey.partition.starts import Starts
 
 
 class KMeans(CentreModel):
@@ -21,15 +16,18 @@ class KMeans(CentreModel):
 
     Parameters
     ----------
-    n_clusters : int, default=8
-    init : {"k-means++", "random"}, array of shape (n_clusters, d) or callable, default="k-means++"
-        Greedy k-means++, rows drawn by weight, the centres themselves, or a function
-        ``init(X, n_clusters, random_state)`` that returns them.
+    n_clusters : int or None, default=8
+        None takes the number from `init`, which must then be a `Canopy` or an array.
+    init : str, array of shape (n_clusters, d), Canopy or callable, default="auto"
+        "k-means++" is greedy k-means++, which makes a pass over the data for each centre.
+        "k-means||" makes a few passes in all. "auto" takes it if ``n * d`` is at least 2**24 and
+        `n_clusters` at least 16, and otherwise "k-means++". "random" draws rows by weight. A
+        callable is called as ``init(X, n_clusters, random_state)``.
     n_init : int or "auto", default="auto"
         The starts to try; the cheapest result is kept. "auto" is 10 for "random" or a callable,
         and otherwise 1.
     max_iter : int, default=300
-        The most iterations from one start.
+        The most iterations from one start, those of the refinement included.
     tol : float, default=1e-4
         Stop when the centres' squared shift is at most this times the columns' mean variance.
         A run also stops when no label changes.
@@ -40,6 +38,9 @@ class KMeans(CentreModel):
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         `copy_x` and `algorithm` are accepted for scikit-learn's sake, and do nothing: `X` is never
         written to, and bounds skip work wherever they can.
+    refine : bool or "auto", default="auto"
+        After Lloyd's algorithm has settled, merge centres that share a cluster, split those that
+        serve several, and keep what lowers the cost. "auto" is True unless `init` is an array.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means, which clusters directions and has centres of length 1.
     device : {None, "cpu", "cuda", "cuda:N"}, default=None
@@ -72,9 +73,9 @@ class KMeans(CentreModel):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | None = 8,
         *,
-        init: Any = "k-means++",
+        init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
@@ -82,6 +83,7 @@ class KMeans(CentreModel):
         random_state: Any = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
+        refine: bool | str = "auto",
         metric: str = "euclidean",
         device: str | None = None,
     ) -> None:
@@ -94,6 +96,7 @@ class KMeans(CentreModel):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.refine = refine
         self.metric = metric
         self.device = device
 
@@ -111,26 +114,34 @@ class KMeans(CentreModel):
         -------
         self
         """
-        k = check_integer("n_clusters", self.n_clusters, at_least=1)
-        starts = Starts(self.init, self.n_init, k, random_runs=10)
+        starts = Starts(self.init, self.n_init, self.n_clusters, random_runs=10)
+        refines = (
+            not starts.is_array if self.refine == "auto" else check_flag("refine", self.refine)
+        )
         max_iter = check_integer("max_iter", self.max_iter, at_least=1)
         tol = check_number("tol", self.tol, at_least=0)
         check_flag("copy_x", self.copy_x)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         spherical, random = self._is_spherical(), Random(self.random_state)
         with (
-            read_rows(X, sample_weight, job="centres", device=self.device) as given,
+            read_rows(X, sample_weight, job="centres", device=self.device, in_blocks=True) as given,
             self._progress(None, "iteration") as progress,
         ):
             given = in_geometry(given, spherical)
             rows = counted(given, spherical)
-            check_cluster_count(k, rows)
-
-            def run() -> Solution:
+            check_cluster_count(starts.k or 1, rows)
+            best: Any = None
+            extent = rows.extent
+            for _ in range(starts.runs):
                 centres = starts.draw(rows, random, spherical)
-                lloyd = Lloyd(rows, k, extent_with(rows, centres), spherical)
-                return lloyd.run(centres, max_iter, tol, progress.update)
-
-            best = best_of(starts.runs, run)
-            self._store_solution(X, given, best, spherical, n_iter_=best.n_iter)
+                extent = extent_with(rows, centres).including(extent)
+                lloyd = Lloyd(rows, centres.shape[0], extent, spherical)
+                solution = lloyd.run(centres, max_iter, tol, progress.update)
+                if refines:
+                    solution = refine(lloyd, solution, random, max_iter, tol, progress.update)
+                if best is None or is_cheaper(solution.cost, than=best.cost):
+                    best = solution
+                if best.cost == 0:
+                    break
+            self._store_solution(X, given, lloyd, best, n_iter_=best.n_iter)
         return self

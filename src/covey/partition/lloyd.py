@@ -1,37 +1,83 @@
 """Lloyd's algorithm: assign each block of rows, add the blocks' sums, and move the centres."""
 
+import math
+import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from covey.config import config_context, get_config
 from covey.data import Rows
 from covey.distances.transforms import unit_length
-from covey.ops import Array, Extent, SumGrid, namespace, to_host
-from covey.partition.distinct import distinct_rows, farthest_rows, replace_centres
+from covey.ops import Array, Extent, SumGrid, namespace
+from covey.ops.contract import Assigner
+from covey.partition.distinct import distinct_rows, far_candidates, farthest_rows, replace_centres
 
 
 class Solution(NamedTuple):
     centres: Array
-    labels: Array
     cost: float
     n_iter: int
     n_filled: int  # fewer than the centres only if the distinct rows are
 
 
-class _Block:
-    """Some rows, with the labels, bounds and sums that stay beside them."""
+class Job(NamedTuple):
+    """What a block needs to know of a run."""
 
-    def __init__(self, rows: Rows, k: int, extent: Extent, grid: SumGrid) -> None:
-        self.rows, self.grid = rows, grid
-        self.assigner = rows.ops.assigner(rows.X, k, extent)
-        self.labels: Array | None = None
-        self.sums = grid.zeros(k, rows.X)
+    name: str
+    extent: Extent
+    grid: SumGrid
 
-    def assign(self, centres: Array) -> Array:
-        rows, old = self.rows, self.labels
-        self.labels = self.assigner.assign(centres)
-        self.sums = rows.ops.move_rows(self.sums, self.grid, rows.X, rows.weights, old, self.labels)
-        return self.sums
+
+@dataclass
+class _Notes:
+    """What a block remembers from its last centres."""
+
+    name: str
+    assigner: Assigner
+    centres: Array | None = None
+    labels: Array | None = None
+    summed: tuple[Array, Array] | None = None  # some labels, and the sums that they give
+
+
+def block_labels(block: Rows, job: Job, centres: Array) -> Array:
+    notes = block.notes.get("lloyd")
+    if notes is None or notes.name != job.name:
+        block.notes["lloyd"] = notes = None  # the old bounds go before the new ones come
+        with config_context(memory_budget=1 + get_config().memory_budget * block.share):
+            assigner = block.ops.assigner(block.X, centres.shape[0], job.extent)
+        block.notes["lloyd"] = notes = _Notes(job.name, assigner)
+    if notes.centres is not centres:
+        notes.centres, notes.labels = centres, notes.assigner.assign(block.X, centres)
+    return notes.labels
+
+
+def _block_sums(block: Rows, job: Job, centres: Array) -> Array:
+    labels, notes = block_labels(block, job, centres), block.notes["lloyd"]
+    old, sums = notes.summed or (None, job.grid.zeros(centres.shape[0], block.X))
+    if old is not labels:
+        sums = block.ops.move_rows(sums, job.grid, block.X, block.weights, old, labels)
+    room = max(16 * block.n, get_config().memory_budget * block.share)
+    notes.summed = (labels, sums) if 8 * math.prod(sums.shape) <= room else None
+    return sums
+
+
+def _block_squares(block: Rows, job: Job, centres: Array) -> Array:
+    return block.ops.paired_squares(block.X, centres, block_labels(block, job, centres))
+
+
+def _block_cost(block: Rows, job: Job, centres: Array) -> Array:
+    return block.weighted_sum(_block_squares(block, job, centres))
+
+
+def _block_farthest(block: Rows, job: Job, centres: Array, count: int) -> tuple[Array, Array]:
+    return far_candidates(block, _block_squares(block, job, centres), count)
+
+
+def _block_spread(block: Rows, mean: Array) -> Array:
+    labels = block.xp.zeros(block.n, dtype=block.xp.int32, device=block.device)
+    return block.weighted_sum(block.ops.paired_squares(block.X, mean, labels))
 
 
 class Lloyd:
@@ -42,8 +88,7 @@ class Lloyd:
 
     def __init__(self, rows: Rows, k: int, extent: Extent, spherical: bool = False) -> None:
         self.rows, self.k, self.spherical = rows, k, spherical
-        self._grid = rows.sum_grid()
-        self._blocks = [_Block(block, k, extent, self._grid) for block in rows.blocks()]
+        self.job = Job(uuid.uuid4().hex, extent, rows.sum_grid())
 
     def run(
         self, centres: Array, max_iter: int, tol: float, tick: Callable[[], object]
@@ -53,29 +98,31 @@ class Lloyd:
         The sums are exact, so the shift is exactly 0 once no label changes.
         """
         xp = self.rows.xp
-        for n_iter in range(1, max_iter + 1):  # noqa: B007
+        for n_iter in range(1, max_iter + 1):
             self.assign(centres)
             moved = self.means(centres)
-            report = xp.stack([xp.sum(xp.square(moved - centres)), xp.min(self.weights)])
-            shift, least_weight = to_host(report)
-            if least_weight == 0:
+            shift = xp.sum(xp.square(moved - centres))
+            # One number tells both things, and so costs one wait for the device.
+            shift = float(xp.where(xp.min(self.weights) > 0, shift, -1.0))
+            if shift < 0:
                 filled = self._fill_empty(centres)
                 if self.n_filled < self.k:
-                    return self.solution(filled, n_iter)
+                    return self._solution(filled, n_iter)
                 moved = self.means(filled)
                 shift = float(xp.sum(xp.square(moved - centres)))
-            centres = moved
             tick()
             if shift == 0:
-                return self.solution(centres, n_iter)
+                return self._solution(centres, n_iter)
+            centres = moved
             if tol > 0 and shift <= tol * self.variance:
                 break
         return self.finish(centres, n_iter)
 
     def assign(self, centres: Array) -> None:
         """Give each row to its nearest centre, and set each cluster's `totals` and `weights`."""
-        first, *others = (block.assign(centres) for block in self._blocks)
-        self.totals, self.weights = self._grid.totals(sum(others, first))
+        self.totals, self.weights = self.job.grid.totals(
+            self.rows.add(_block_sums, self.job, centres)
+        )
         self.n_filled = self.k
 
     def means(self, centres: Array) -> Array:
@@ -84,35 +131,25 @@ class Lloyd:
     def finish(self, centres: Array, n_iter: int) -> Solution:
         """The solution with these centres, once none of them is without rows."""
         self.assign(centres)
-        return self.solution(self._fill_empty(centres), n_iter)
+        return self._solution(self._fill_empty(centres), n_iter)
 
-    def solution(self, centres: Array, n_iter: int) -> Solution:
-        """The solution with the centres of the last `assign`."""
-        cost = float(self.rows.weighted_sum(self.squares(centres)))
-        return Solution(centres, self.labels, cost, n_iter, self.n_filled)
-
-    @property
-    def labels(self) -> Array:
-        return self.rows.xp.concat([block.labels for block in self._blocks])
-
-    def squares(self, centres: Array) -> Array:
-        """Each row's squared distance to its own centre."""
-        ops = self.rows.ops
-        return self.rows.xp.concat(
-            [ops.paired_squares(b.rows.X, centres, b.labels) for b in self._blocks]
-        )
+    def labels(self, centres: Array) -> Array:
+        return self.rows.per_row(block_labels, self.job, centres)
 
     @cached_property
     def variance(self) -> float:
-        """The mean of the columns' weighted variances."""
+        """The mean of the columns' weighted variances, from the sums of any `assign`."""
         xp, weight = self.rows.xp, self.rows.xp.sum(self.weights)
         mean = xp.sum(self.totals, axis=0, keepdims=True) / weight
-        squares = self.squares(xp.tile(mean, (self.k, 1)))
-        return float(self.rows.weighted_sum(squares) / weight) / self.rows.d
+        return float(self.rows.add(_block_spread, mean) / weight) / self.rows.d
 
     @cached_property
     def _distinct(self) -> Array:
         return distinct_rows(self.rows, self.k)
+
+    def _solution(self, centres: Array, n_iter: int) -> Solution:
+        cost = float(self.rows.add(_block_cost, self.job, centres))
+        return Solution(centres, cost, n_iter, self.n_filled)
 
     def _fill_empty(self, centres: Array) -> Array:
         """Move the centres that the last `assign` left empty to the rows farthest from theirs."""
@@ -124,12 +161,12 @@ class Lloyd:
             if count == 0:
                 break
             if (found := self._distinct.shape[0]) < self.k:
-                centres = rows.values_at(xp.take(self._distinct, rows.arange(self.k) % found))
+                centres = xp.take(self._distinct, rows.arange(self.k) % found, axis=0)
                 self.assign(centres)
                 self.n_filled = found
                 break
-            far = farthest_rows(rows, self.squares(centres), count)
-            centres = replace_centres(centres, empty, rows.values_at(far), rows)
+            _, far = farthest_rows(rows, rows.map(_block_farthest, self.job, centres, count), count)
+            centres = replace_centres(centres, empty, far, rows)
             self.assign(centres)
         return centres
 

@@ -7,23 +7,23 @@ from typing import Any, Self
 
 from covey.data import Random, Rows, read_rows
 from covey.data.randomness import RowSampler
-from covey.distances.whitening import middle
 from covey.estimator import check_cluster_count
-from covey.ops import Array, to_host
+from covey.ops import Array, SumGrid, to_host
 from covey.parameters import check_flag, check_integer, check_number
 from covey.partition.batches import RunningMeans
 from covey.partition.centre_model import (
     CentreModel,
-    Starts,
-    best_of,
-    cost_of,
     counted,
     extent_with,
     in_geometry,
+    is_cheaper,
+    labelled_cost,
+    nearest_cost,
     nearest_labels,
 )
 from covey.partition.distinct import distinct_rows
-from covey.partition.lloyd import Lloyd, Solution
+from covey.partition.lloyd import Lloyd
+from covey.partition.starts import Starts
 
 # The device is asked how the fit is going once in this many steps.
 _STEPS_PER_CHECK = 10
@@ -35,7 +35,7 @@ class MiniBatchKMeans(CentreModel):
     Parameters
     ----------
     n_clusters : int, default=8
-    init : {"k-means++", "random"}, array of shape (n_clusters, d) or callable, default="k-means++"
+    init : str, array of shape (n_clusters, d) or callable, default="k-means++"
         As for `KMeans`, on a sample of `init_size` rows.
     max_iter : int, default=100
         The most passes over the data, counted in rows drawn.
@@ -143,7 +143,7 @@ class MiniBatchKMeans(CentreModel):
         starts = self._check_parameters()
         spherical, random = self._is_spherical(), Random(self.random_state)
         with (
-            read_rows(X, sample_weight, job="centres", device=self.device) as given,
+            read_rows(X, sample_weight, job="centres", device=self.device, in_blocks=True) as given,
             self._progress(None, "step") as progress,
         ):
             given = in_geometry(given, spherical)
@@ -151,18 +151,15 @@ class MiniBatchKMeans(CentreModel):
             check_cluster_count(k, rows)
             centres = self._start(rows, starts, random, spherical)
             extent = extent_with(rows, centres)
-            counts = xp.zeros_like(centres[:, 0])
-            means = RunningMeans(centres, counts, extent, spherical)
-            solution, steps, estimate = None, 0, 0.0
+            means = RunningMeans(centres, xp.zeros_like(centres[:, 0]), extent, spherical)
+            lloyd, steps, estimate = Lloyd(rows, k, extent, spherical), 0, 0.0
+            has_few_rows = distinct_rows(rows, k).shape[0] < k
             # No batch can tell a centre that has no rows at all from one whose rows are rare.
-            if starts.name is None or distinct_rows(rows, k).shape[0] < k:
-                solution = Lloyd(rows, k, extent, spherical).finish(centres, 0)
-                means.centres = solution.centres
-            if solution is None or solution.n_filled == k:
-                steps, estimate = self._descend(rows, means, random, progress.update)
-                solution = None
-            if solution is None and self.compute_labels:
-                solution = Lloyd(rows, k, extent, spherical).finish(means.centres, 0)
+            if starts.name is None or has_few_rows or self.tol > 0:
+                means.centres = lloyd.finish(centres, 0).centres
+            if not has_few_rows:
+                least_shift = self.tol * lloyd.variance if self.tol > 0 else -1.0
+                steps, estimate = self._descend(rows, means, random, least_shift, progress.update)
             # A drawn row counts for 1, and a row of a later `partial_fit` counts for its weight.
             unit = 1.0 if rows.weights is None else float(xp.mean(rows.weights))
             fitted = {
@@ -170,11 +167,11 @@ class MiniBatchKMeans(CentreModel):
                 "n_iter_": math.ceil(steps * min(self.batch_size, rows.n) / rows.n),
                 "_counts": given.result(means.counts * unit),
             }
-            if solution is None:
+            if self.compute_labels or has_few_rows:
+                self._store_solution(X, given, lloyd, lloyd.finish(means.centres, 0), **fitted)
+            else:
                 cost = estimate * rows.n * unit / (2 if spherical else 1)
                 self._store_unlabelled(X, given, means.centres, cost, spherical, **fitted)
-            else:
-                self._store_solution(X, given, solution, spherical, **fitted)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -211,7 +208,7 @@ class MiniBatchKMeans(CentreModel):
             fitted = {"n_steps_": steps, "_counts": given.result(means.counts)}
             if self.compute_labels:
                 labels = nearest_labels(given, means.centres, spherical)
-                cost = cost_of(given, means.centres, labels, spherical)
+                cost = float(labelled_cost(given, means.centres, spherical, labels))
                 fitted["labels_"] = given.result(labels)
             else:
                 cost = float(batch.weighted_sum(squares)) / (2 if spherical else 1)
@@ -242,30 +239,35 @@ class MiniBatchKMeans(CentreModel):
         size = size if size >= starts.k else 3 * starts.k
         if size < rows.n:
             rows = replace(rows.take(RowSampler(rows, random).draw(size)), weights=None)
-        if starts.runs == 1:
-            return starts.draw(rows, random, spherical)
-
-        def attempt() -> Solution:
+        else:
+            rows = rows.take(rows.arange(rows.n))
+        best, least = None, math.inf
+        for _ in range(starts.runs):
             centres = starts.draw(rows, random, spherical)
-            labels = nearest_labels(rows, centres, spherical)
-            return Solution(centres, labels, cost_of(rows, centres, labels, spherical), 0, starts.k)
-
-        return best_of(starts.runs, attempt).centres
+            cost = float(nearest_cost(rows, centres, spherical)) if starts.runs > 1 else 0.0
+            if is_cheaper(cost, than=least):
+                best, least = centres, cost
+        return best
 
     def _descend(
-        self, rows: Rows, means: RunningMeans, random: Random, tick: Callable[[], object]
+        self,
+        rows: Rows,
+        means: RunningMeans,
+        random: Random,
+        least_shift: float,
+        tick: Callable[[], object],
     ) -> tuple[int, float]:
-        """Take steps until a rule says stop. Returns their number, and the smoothed cost of a row."""
+        """Take steps until a rule says stop. Returns their number, and a row's smoothed cost."""
         xp, size = rows.xp, min(self.batch_size, rows.n)
         most_steps = self.max_iter * rows.n // size
         sampler, plain = RowSampler(rows, random), replace(rows, weights=None)
-        grid = plain.take(rows.arange(size)).sum_grid()
-        least_shift = self.tol * _mean_variance(rows) if self.tol > 0 else -1.0
+        grid = SumGrid.for_rows(size, rows.extent)
         trend = _Trend(min(2 * size / (rows.n + 1), 1.0), self.max_no_improvement)
         while True:
             report = []
-            for _ in range(min(_STEPS_PER_CHECK, most_steps - trend.steps)):
-                batch, before = plain.take(sampler.draw(size)), means.centres
+            drawn = sampler.draw(size * min(_STEPS_PER_CHECK, most_steps - trend.steps))
+            for batch in plain.batches(drawn, size):
+                before = means.centres
                 squares = means.step(batch, grid)
                 report.append(xp.mean(squares))
                 tick()
@@ -311,10 +313,3 @@ class _Trend:
             self._best, self._best_step = self.smoothed, self.steps
             return False
         return self.steps - self._best_step >= self._patience
-
-
-def _mean_variance(rows: Rows) -> float:
-    xp = rows.xp
-    labels = xp.zeros(rows.n, dtype=xp.int32, device=rows.device)
-    squares = rows.ops.paired_squares(rows.X, middle([rows])[None, :], labels)
-    return float(rows.weighted_sum(squares) / rows.weighted_sum(xp.ones_like(squares))) / rows.d

@@ -4,12 +4,17 @@ import math
 from typing import Any
 
 from covey.data import Random, Rows, read_rows
+from covey.data.blocks import Blocks
 from covey.data.randomness import RowSampler
 from covey.estimator import check_cluster_count
 from covey.ops import Array
+from covey.ops.contract import Seeder
 from covey.parameters import ParameterError, check_integer
+from covey.partition.block_seeder import BlockSeeder
+from covey.partition.lloyd import Lloyd
 
 _MOST_TRIALS = 32
+_OVERSAMPLING_ROUNDS = 5
 
 
 def kmeans_plusplus(
@@ -57,7 +62,7 @@ def kmeans_plusplus(
         if n_local_trials > _MOST_TRIALS:
             raise ParameterError(f"n_local_trials is at most {_MOST_TRIALS}, got {n_local_trials}.")
     random = Random(random_state)
-    with read_rows(X, sample_weight, job="centres", device=device) as given:
+    with read_rows(X, sample_weight, job="centres", device=device, in_blocks=True) as given:
         rows, xp = given.with_weight(), given.xp
         check_cluster_count(k, rows)
         indices = greedy_seeds(rows, k, random, n_local_trials)
@@ -71,7 +76,10 @@ def greedy_seeds(rows: Rows, k: int, random: Random, trials: int | None = None) 
     xp = rows.xp
     uniforms = random.uniform(rows, k, trials or 2 + int(math.log(k)))
     seeds = [RowSampler(rows, random).draw(1)]
-    seeder = rows.ops.seeder(rows.X, rows.weights, int(seeds[0][0]), k)
+    if isinstance(rows, Blocks):
+        seeder: Seeder = BlockSeeder(rows, seeds[0])
+    else:
+        seeder = rows.ops.seeder(rows.X, rows.weights, int(seeds[0][0]), k)
     for step in range(1, k):
         candidates = seeder.draw(uniforms[step, :])
         gains = seeder.gains(candidates)
@@ -80,3 +88,19 @@ def greedy_seeds(rows: Rows, k: int, random: Random, trials: int | None = None) 
         seeder.accept(best)
         seeds.append(xp.take(candidates, xp.reshape(best, (1,))))
     return xp.concat(seeds)
+
+
+def parallel_seeds(rows: Rows, k: int, random: Random) -> Array:
+    """`k` centres by k-means|| (Bahmani and others, 2012).
+
+    Each round draws `k` more rows by their cost. All these, weighted by the rows nearest to them,
+    are then clustered in memory.
+    """
+    seeder = BlockSeeder(rows, RowSampler(rows, random).draw(1))
+    for _ in range(_OVERSAMPLING_ROUNDS):
+        seeder.add(seeder.draw(random.uniform(rows, k)))
+    sample = rows.holding(seeder.seeds, seeder.seed_weights()).with_weight()
+    if sample.n <= k:  # Lloyd's algorithm moves the repeats
+        return sample.values_at(rows.arange(k) % sample.n)
+    centres = sample.values_at(greedy_seeds(sample, k, random))
+    return Lloyd(sample, k, rows.extent).run(centres, 10, 0.0, lambda: None).centres

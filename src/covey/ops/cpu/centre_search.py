@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.bounds import Bounds, screen_by_groups, screen_by_one_bound
+from covey.ops.cpu.bounds import Bounds, Groups, screen_by_groups, screen_by_one_bound
 from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
 from covey.ops.cpu.jit import inline, kernel, routine
-from covey.ops.cpu.pool import claim, span
+from covey.ops.cpu.pool import claimed, span
 from covey.ops.cpu.scalars import first_bit
 from covey.ops.cpu.tiles import Tiles, exact_square, fill_squares, pack_tile
 from covey.ops.cpu.vector import (
     LANES,
     bits,
+    fma,
     full_like,
     load,
     maximum,
@@ -27,12 +28,18 @@ from covey.ops.cpu.vector import (
 class Centres(NamedTuple):
     exact: np.ndarray
     tiles: Tiles
+    numbers: np.ndarray  # which centre is in each lane of each tile, as float32
+    home: np.ndarray  # each centre's tile if the tiles are compact, and otherwise 0
+    low: np.ndarray  # the boxes of compact tiles, and otherwise empty
+    high: np.ndarray
     frame: Frame
     slack: Slack
 
 
 class Scratch(NamedTuple):
-    queue: np.ndarray  # the rows that wait for a search, with room for a task and two tiles
+    queue: np.ndarray  # a task's rows that need a search
+    waiting: np.ndarray  # (homes, LANES): those rows, by the home of their last centre
+    n_waiting: np.ndarray
     doubts: np.ndarray  # the rows that wait for a float64 search: two tiles' room
     reach: np.ndarray  # for each of those, a key that its nearest centre cannot pass
     tile: np.ndarray
@@ -50,59 +57,66 @@ def assign_rows(
     X: Any,
     centres: Centres,
     bounds: Bounds,
-    fresh: bool,
+    groups: Any,
     labels: Any,
     scratch: Scratch,
 ) -> None:
-    """Label the rows. Unless they are `fresh`, labels and bounds come from the last centres.
+    """Label the rows. The labels come in as a guess, and with no drift the bounds are not yet set.
 
-    Rows queue up across tasks, so that the searches work on full tiles.
+    Rows wait across tasks until they fill a tile. Those that share a home lie close together, so
+    their search can pass over most tiles of centres.
     """
-    queue, count, n_doubts = scratch.queue, 0, 0
-    while True:
-        task = claim(tasks)
+    queue, waiting, n_waiting = scratch.queue, scratch.waiting, scratch.n_waiting
+    n_doubts = np.int64(0)
+    for task in claimed(tasks):
         start, stop = span(task, size, len(X))
-        if task < 0:
-            _fill_up(queue, count)
-        elif fresh:
-            for i in range(start, stop):
-                queue[count] = i
-                count += 1
-        elif bounds.group_size:
-            count = screen_by_groups(
-                X,
-                centres.frame,
-                centres.slack,
-                bounds,
-                labels,
-                start,
-                stop,
-                queue,
-                count,
-                scratch.row,
-            )
+        if bounds.drift.size == 0:
+            count = stop - start
+            for i in range(count):
+                queue[i] = start + i
+        elif groups is None:
+            count = screen_by_one_bound(bounds, labels, start, stop, queue)
         else:
-            count = screen_by_one_bound(bounds, labels, start, stop, queue, count)
-        ready = count if task < 0 else count - count % LANES
-        for first in range(0, ready, LANES):
-            size_now = min(LANES, ready - first)
-            n_doubts = _search(X, centres, bounds, labels, scratch, first, size_now, n_doubts)
-            if n_doubts >= LANES:
-                n_doubts = _settle(X, centres, labels, scratch, n_doubts)
-        count -= ready
+            frame, slack, row = centres.frame, centres.slack, scratch.row
+            count = screen_by_groups(
+                X, frame, slack, bounds, groups, labels, start, stop, queue, row
+            )
         for i in range(count):
-            queue[i] = queue[ready + i]
-        if task < 0:
-            break
+            home = np.uint32(centres.home[np.uint32(labels[np.uint32(queue[i])])])
+            waiting[home, n_waiting[home]] = queue[i]
+            n_waiting[home] += 1
+            if n_waiting[home] == LANES:
+                n_doubts = _search(
+                    X, centres, bounds, groups, labels, scratch, np.int64(home), n_doubts
+                )
+    for home in range(len(waiting)):
+        if n_waiting[home]:
+            n_doubts = _search(X, centres, bounds, groups, labels, scratch, home, n_doubts)
     if n_doubts:
         _settle(X, centres, labels, scratch, n_doubts)
 
 
 @inline
-def _fill_up(rows: Any, count: int) -> None:
-    """Repeat the first row until the rows fill a tile."""
+def _pack(X: Any, rows: Any, count: int, centres: Centres, scratch: Scratch) -> None:
     for i in range(count, LANES):
         rows[i] = rows[0]
+    pack_tile(X, rows, np.int64(0), centres.frame, scratch.tile, scratch.norms)
+
+
+@inline
+def _is_beyond(centres: Centres, t: int, tile: Any, reach: Any) -> bool:
+    """Whether a tile of centres is out of every lane's reach.
+
+    The steps are those of `fill_squares`, so the rounding cannot put a box beyond its contents.
+    """
+    if centres.low.size == 0:
+        return False
+    gaps = full_like(reach, 0.0)
+    for c in range(len(tile)):
+        x = load(tile, c)
+        gap = maximum(maximum(centres.low[t, c] - x, x - centres.high[t, c]), 0.0)
+        gaps = fma(gap, gap, gaps)
+    return bits(gaps <= reach) == 0
 
 
 @inline
@@ -116,32 +130,39 @@ def _fill(centres: Centres, t: int, scratch: Scratch) -> int:
     return count
 
 
-@inline
+@routine
 def _search(
     X: Any,
     centres: Centres,
     bounds: Bounds,
+    groups: Any,
     labels: Any,
     scratch: Scratch,
-    first: int,
-    size: int,
+    home: int,
     n_doubts: int,
 ) -> int:
-    """Search every centre for one tile of the queue. Returns the new number of doubts."""
-    keys, queue, slack = scratch.keys, scratch.queue, centres.slack
-    pack_tile(X, queue, first, centres.frame, scratch.tile, scratch.norms)
+    """Search the centres for the rows that wait at `home`. Returns the new number of doubts."""
+    keys, slack = scratch.keys, centres.slack
+    rows, size = scratch.waiting[home], np.int64(scratch.n_waiting[home])
+    scratch.n_waiting[home] = 0
+    _pack(X, rows, size, centres, scratch)
     norms = load(scratch.norms, 0)
     best = second = full_like(norms, math.inf)
-    nearest = full_like(norms, 0.0)  # float32 counts exactly as far as there can be centres
-    for t in range(len(centres.tiles.norms)):
+    nearest = full_like(norms, 0.0)
+    n_tiles = len(centres.numbers)
+    # Flipping low bits first visits the leaves of the k-d tree from the home outward.
+    for step in range(2 * n_tiles if home else n_tiles):
+        t = home ^ step
+        if t >= n_tiles or _is_beyond(centres, t, scratch.tile, second):
+            continue
         count = _fill(centres, t, scratch)
         for j in range(count):
             key = load(keys, j)
-            nearest = where(key < best, t * LANES + j, nearest)
+            nearest = where(key < best, centres.numbers[t, j], nearest)
             second = minimum(second, maximum(best, key))
             best = minimum(key, best)
-        if bounds.group_size:
-            _store_group_bounds(slack, bounds, scratch, first, t, count)
+        if groups is not None:
+            _store_group_bounds(slack, groups, scratch, rows, t, count)
 
     most = at_most(slack, maximum(best, 0.0), norms)
     least = maximum(at_least(slack, second, norms), 0.0)
@@ -150,36 +171,35 @@ def _search(
     store(keys, 2, sqrt(least))
     store(keys, 3, at_most(slack, most, norms))
     for lane in range(size):
-        row = np.uint32(queue[np.uint64(first + lane)])
+        row = np.uint32(rows[lane])
         labels[row] = np.int32(keys[0, lane])
         if bounds.upper.size:
             bounds.upper[row] = keys[1, lane]
-            if bounds.group_size == 0:
-                bounds.lower[row, 0] = keys[2, lane]
+        if bounds.lower.size:
+            bounds.lower[row] = keys[2, lane]
     doubts = bits(least <= most) & ((1 << size) - 1)
     while doubts:
         lane = first_bit(doubts)
         doubts &= doubts - 1
-        scratch.doubts[n_doubts], scratch.reach[n_doubts] = queue[first + lane], keys[3, lane]
+        scratch.doubts[n_doubts], scratch.reach[n_doubts] = rows[lane], keys[3, lane]
         n_doubts += 1
-    return n_doubts
+    return _settle(X, centres, labels, scratch, n_doubts) if n_doubts >= LANES else n_doubts
 
 
 @inline
 def _store_group_bounds(
-    slack: Slack, bounds: Bounds, scratch: Scratch, first: int, t: int, count: int
+    slack: Slack, groups: Groups, scratch: Scratch, rows: Any, t: int, count: int
 ) -> None:
     """Turn the keys from one tile of centres into its groups' lower bounds."""
-    keys, size = scratch.keys, bounds.group_size
-    groups = LANES // size
-    for group in range(groups):
+    keys, size, in_tile = scratch.keys, groups.size, LANES // groups.size
+    for group in range(in_tile):
         least = full_like(load(keys, 0), math.inf)
         for j in range(group * size, min((group + 1) * size, count)):
             least = minimum(load(keys, j), least)
         store(keys, group, sqrt(maximum(at_least(slack, least, load(scratch.norms, 0)), 0.0)))
     for lane in range(LANES):
-        lower = bounds.lower[scratch.queue[first + lane], t * groups :]
-        for group in range(groups):
+        lower = groups.lower[rows[lane], t * in_tile :]
+        for group in range(in_tile):
             lower[group] = keys[group, lane]
 
 
@@ -190,19 +210,21 @@ def _settle(X: Any, centres: Centres, labels: Any, scratch: Scratch, n_doubts: i
     Their bounds stay true: the centre that is chosen is no farther than the one proposed.
     """
     doubts, size = scratch.doubts, min(n_doubts, LANES)
-    _fill_up(doubts, size)
-    pack_tile(X, doubts, np.int64(0), centres.frame, scratch.tile, scratch.norms)
-    reach = load(scratch.reach, 0)
-    store(scratch.exact, 0, full_like(reach, math.inf))
-    for t in range(len(centres.tiles.norms)):
+    _pack(X, doubts, size, centres, scratch)
+    reach, least = load(scratch.reach, 0), scratch.exact
+    store(least, 0, full_like(reach, math.inf))
+    for t in range(len(centres.numbers)):
+        if _is_beyond(centres, t, scratch.tile, reach):
+            continue
         for j in range(_fill(centres, t, scratch)):
             lanes = bits(load(scratch.keys, j) <= reach) & ((1 << size) - 1)
             while lanes:
                 lane = first_bit(lanes)
                 lanes &= lanes - 1
-                square = exact_square(X, doubts[lane], centres.exact, t * LANES + j)
-                if square < scratch.exact[lane]:
-                    scratch.exact[lane], labels[doubts[lane]] = square, t * LANES + j
+                row, centre = np.int64(doubts[lane]), np.int64(centres.numbers[t, j])
+                square = exact_square(X, row, centres.exact, centre)
+                if square < least[lane] or (square == least[lane] and centre < labels[row]):
+                    least[lane], labels[row] = square, centre
     for i in range(size, n_doubts):
         doubts[i - size], scratch.reach[i - size] = doubts[i], scratch.reach[i]
     return n_doubts - size

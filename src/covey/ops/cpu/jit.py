@@ -4,6 +4,8 @@ They release the GIL and allocate nothing: without reference counts, threads tha
 do not fight over its counter, and views cost nothing.
 """
 
+import ctypes
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,11 +50,10 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """A zeroed array that starts on a cache line, so that no vector load spans two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    raw = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(
+        shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64
+    )
 
 
 # What a kernel is given in place of weights that are all 1.

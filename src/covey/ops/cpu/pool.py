@@ -32,8 +32,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-@inline
-def claim(tasks: Any) -> int:
+def _claim(tasks: Any) -> int:
     """The next task's number, or -1."""
     task = atomic_add(tasks, 0, 1)
     return task if task < tasks[1] else -1
@@ -57,7 +56,7 @@ def claimed(_: Any, tasks: Any) -> Any:
 @lower_builtin("iternext", _Claims)
 @iternext_impl(RefType.UNTRACKED)
 def _next_claim(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
-    task = context.compile_internal(builder, claim.py_func, types.int64(_TASKS), values)
+    task = context.compile_internal(builder, _claim, types.int64(_TASKS), values)
     result.set_valid(builder.icmp_signed(">=", task, task.type(0)))
     result.yield_(task)
 

@@ -129,13 +129,13 @@ def _move_rows(
                 continue
             weight = weights[i] if weights.size else 1.0
             if new[i] & (shares - 1) == share:
-                _add_row(sums, new[i], rounders, X, i, weight, unit, 1.0)
+                add_row(sums, new[i], rounders, X, i, weight, unit, 1.0)
             if before >= 0 and before & (shares - 1) == share:
-                _add_row(sums, before, rounders, X, i, weight, unit, -1.0)
+                add_row(sums, before, rounders, X, i, weight, unit, -1.0)
 
 
 @inline
-def _add_row(
+def add_row(
     sums: Any, group: int, rounders: Any, X: Any, i: int, weight: float, unit: float, sign: float
 ) -> None:
     d = X.shape[1]

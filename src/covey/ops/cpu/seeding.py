@@ -7,8 +7,21 @@ import numpy as np
 
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, or_no_weights
 from covey.ops.cpu.pool import chunks, claimed, run, span
-from covey.ops.cpu.tiles import exact_square
-from covey.ops.cpu.vector import bits, fma, full_like, load, lowest, maximum, store, total
+from covey.ops.cpu.tiles import ALL_LANES, exact_square
+from covey.ops.cpu.vector import (
+    bits,
+    convert,
+    fma,
+    full_like,
+    load,
+    load_square,
+    lowest,
+    maximum,
+    prefetch,
+    store,
+    store_transposed,
+    total,
+)
 
 _TRIALS = 8  # the candidates in a vector
 
@@ -20,9 +33,16 @@ class _State(NamedTuple):
     owner: np.ndarray  # which seed that is
     costs: np.ndarray  # (chunks, size)
     chunk_costs: np.ndarray
-    hopeful: np.ndarray  # (chunks, size + 4): the rows that a candidate could win
+    hopeful: np.ndarray  # by chunk: the rows that a candidate could win
     winners: np.ndarray  # for each of those, a bit for each candidate that would
     n_hopeful: np.ndarray
+
+
+class _Trials(NamedTuple):
+    rows: np.ndarray  # the candidates, the last repeated up to a multiple of _TRIALS
+    columns: np.ndarray  # the same, turned over
+    numbers: np.ndarray  # 0, 1, 2, ...
+    safe: np.ndarray  # by seed: a row whose `closest` is within this cannot be won
 
 
 class Seeder:
@@ -36,12 +56,12 @@ class Seeder:
             owner=np.zeros(n, np.int32),
             costs=aligned((count, size), float),
             chunk_costs=np.zeros(count),
-            hopeful=np.zeros((count, size + 4), np.int32),
-            winners=np.zeros((count, size + 4), np.uint32),
+            hopeful=np.zeros((count, size + 1), np.int32),
+            winners=np.zeros((count, size + 1), np.uint32),
             n_hopeful=np.zeros(count, np.int64),
         )
-        self._seeds, self._n_seeds = np.zeros(k + 4, np.int32), 0
-        self._safe = np.zeros(k + 4)
+        self._seeds, self._n_seeds = np.zeros(k, np.int32), 0
+        self._trials: Any = None
         self.gains(np.array([first]))
         self.accept(np.intp(0))
 
@@ -53,11 +73,14 @@ class Seeder:
     def gains(self, candidates: np.ndarray) -> np.ndarray:
         X, self._candidates = self._X, candidates
         groups = chunks(len(candidates), _TRIALS)
-        trials = aligned((groups, X.shape[1], _TRIALS), float)
-        _prepare_trials(X, candidates, self._seeds, self._n_seeds, trials, self._safe)
+        count, d = groups * _TRIALS, X.shape[1]
+        if self._trials is None or len(self._trials.rows) != count:
+            rows, columns = aligned((count, chunks(d, 8) * 8), float), aligned((d, count), float)
+            self._trials = _Trials(rows, columns, ALL_LANES, np.zeros(len(self._seeds)))
+        _prepare_trials(X, candidates, self._seeds[: self._n_seeds], self._trials, _new_square())
         gains = np.zeros((self._n_chunks, groups, _TRIALS))
-        args = X, self._weights, trials, self._safe, self._state, gains
-        run(_try_candidates, self._n_chunks, len(X) * (1 + X.shape[1] / 4), *args)
+        args = X, self._weights, self._trials, self._state, gains
+        run(_try_candidates, self._n_chunks, len(X) * (0.5 + d / 8), *args, scratch=_new_square)
         return gains.sum(axis=0).reshape(-1)[: len(candidates)]
 
     def accept(self, position: Any) -> None:
@@ -69,41 +92,53 @@ class Seeder:
         self._n_seeds += 1
 
 
+def _new_square() -> np.ndarray:
+    return np.empty((8, 8))
+
+
 @inline
-def _four_rows(X: Any, rows: Any, first: int, trials: Any) -> Any:
-    """The squared distances from four rows to the trials. One row alone would wait on its sum."""
-    a, b, c, d = X[rows[first]], X[rows[first + 1]], X[rows[first + 2]], X[rows[first + 3]]
-    sum_a = sum_b = sum_c = sum_d = full_like(load(trials, 0, _TRIALS), 0.0)
-    for column in range(len(trials)):
-        y = load(trials, column, _TRIALS)
-        gap_a, gap_b, gap_c, gap_d = y - a[column], y - b[column], y - c[column], y - d[column]
-        sum_a, sum_b = fma(gap_a, gap_a, sum_a), fma(gap_b, gap_b, sum_b)
-        sum_c, sum_d = fma(gap_c, gap_c, sum_c), fma(gap_d, gap_d, sum_d)
-    return sum_a, sum_b, sum_c, sum_d
+def _squares(X: Any, i: int, following: int, trials: _Trials, group: int, turned: Any) -> Any:
+    """The squared distances from row `i` to one group of the trials. The next row is fetched."""
+    d = X.shape[1]
+    sums = full_like(load(turned, 0, _TRIALS), 0.0)
+    whole = d - d % 8 if d >= 24 else 0
+    if whole:  # eight columns of each trial at a time
+        block = full_like(load_square(trials.rows, trials.numbers, 0, 0), 0.0)
+        for c in range(0, whole, 8):
+            prefetch(X, (following, c))
+            x = convert(load(X, (i, c), 8), sums)
+            gaps = load_square(trials.rows, trials.numbers, group * _TRIALS, c) - x
+            block = fma(gaps, gaps, block)
+        store_transposed(turned, (0, 0), block)
+        for c in range(8):
+            sums = sums + load(turned, c, sums)
+    for c in range(whole, d):
+        gap = load(trials.columns, (c, group * _TRIALS), sums) - X[np.uint64(i), np.uint64(c)]
+        sums = fma(gap, gap, sums)
+    return sums
 
 
 @kernel
-def _prepare_trials(
-    X: Any, candidates: Any, seeds: Any, n_seeds: int, trials: Any, safe: Any
-) -> None:
+def _prepare_trials(X: Any, candidates: Any, seeds: Any, trials: _Trials, turned: Any) -> None:
     """Lay out the candidates, and find how near each seed a row is safe from them all.
 
     That is half the way to the nearest candidate, by the triangle inequality.
     """
-    for trial in range(len(trials) * _TRIALS):
+    for trial in range(len(trials.rows)):
         row = candidates[min(trial, len(candidates) - 1)]
         for c in range(X.shape[1]):
-            trials[trial // _TRIALS, c, trial % _TRIALS] = X[row, c]
-    for group in range(len(trials)):
-        for first in range(0, n_seeds, 4):
-            for i, squares in enumerate(_four_rows(X, seeds, first, trials[group])):
-                half_way = lowest(squares) * (0.25 - 1e-9)
-                safe[first + i] = min(safe[first + i], half_way) if group else half_way
+            trials.rows[trial, c] = trials.columns[c, trial] = X[row, c]
+    for i in range(len(seeds)):
+        nearest = math.inf
+        for group in range(len(trials.rows) // _TRIALS):
+            squares = _squares(X, np.int64(seeds[i]), seeds[i], trials, group, turned)
+            nearest = min(nearest, lowest(squares))
+        trials.safe[i] = nearest * (0.25 - 1e-9)
 
 
 @kernel
 def _try_candidates(
-    tasks: Any, X: Any, weights: Any, trials: Any, safe: Any, state: _State, gains: Any
+    tasks: Any, X: Any, weights: Any, trials: _Trials, state: _State, gains: Any, turned: Any
 ) -> None:
     closest = state.closest
     for chunk in claimed(tasks):
@@ -111,19 +146,17 @@ def _try_candidates(
         hopeful, winners, count = state.hopeful[chunk], state.winners[chunk], 0
         for i in range(np.uint64(start), np.uint64(stop)):
             hopeful[np.uint64(count)] = i
-            count += closest[i] > safe[np.uint32(state.owner[i])]
+            count += closest[i] > trials.safe[np.uint32(state.owner[i])]
         state.n_hopeful[chunk] = count
-        for group in range(len(trials)):
+        for group in range(len(trials.rows) // _TRIALS):
             gain = load(gains, (chunk, group), _TRIALS)
-            for first in range(0, count, 4):
-                four = _four_rows(X, hopeful, first, trials[group])
-                for i in range(4):
-                    if first + i < count:
-                        row = np.uint32(hopeful[first + i])
-                        saved = maximum(closest[row] - four[i], 0.0)
-                        gain = fma(saved, weights[row] if weights.size else 1.0, gain)
-                        won = bits(saved > 0.0) << (group * _TRIALS)
-                        winners[first + i] = won | winners[first + i] if group else won
+            for i in range(count):
+                row = np.uint32(hopeful[i])
+                squares = _squares(X, np.int64(row), hopeful[i + 1], trials, group, turned)
+                saved = maximum(closest[row] - squares, 0.0)
+                gain = fma(saved, weights[row] if weights.size else 1.0, gain)
+                won = bits(saved > 0.0) << (group * _TRIALS)
+                winners[i] = won | winners[i] if group else won
             store(gains, (chunk, group), gain)
 
 

@@ -43,11 +43,9 @@ def row_table(rows: np.ndarray) -> np.ndarray:
     return table
 
 
-def pack(
-    X: np.ndarray, table: np.ndarray, frame: Frame, dtype: Any, out: Tiles | None = None
-) -> Tiles:
+def pack(X: np.ndarray, table: np.ndarray, frame: Frame, dtype: Any) -> Tiles:
     """A tile of the rows of `X` for each line of `table`."""
-    out = out or empty_tiles(len(table), X.shape[1], dtype)
+    out = empty_tiles(len(table), X.shape[1], dtype)
     n_tasks = chunks(len(table), _TILES_PER_TASK)
     run(_pack, n_tasks, table.size * (X.shape[1] + 4) / 3, frozen(X), table.reshape(-1), frame, out)
     return out

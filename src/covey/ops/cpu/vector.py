@@ -262,6 +262,15 @@ def store(e: _Emitter) -> Any:
         e.store(row, e.index(1), i * row.type.count)
 
 
+@_operation(lambda array, index: types.none)
+def prefetch(e: _Emitter) -> Any:
+    """prefetch(array, index): start to bring that number's cache line from memory."""
+    address = e.builder.bitcast(e.address(0, e.index(1), 1), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0")
+    e.builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
 def _block(array: Any) -> Vector:
     return Vector(array.dtype, LANES, max(1, _BLOCK_BITS // (LANES * array.dtype.bitwidth)))
 

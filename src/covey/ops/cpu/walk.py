@@ -186,7 +186,9 @@ def _fill_roughly(
             count, is_done = _screen(filter, queries, a, targets, b, count, walk)
         if not is_done:
             (tiles, norms), (others, other_norms) = targets.tiles, queries.tiles
-            fill_squares(tiles[b], norms[b], others[a], other_norms[a], walk.picks, count, walk.keys)
+            fill_squares(
+                tiles[b], norms[b], others[a], other_norms[a], walk.picks, count, walk.keys
+            )
     return count
 
 

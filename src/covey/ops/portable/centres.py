@@ -29,10 +29,10 @@ class Assigner:
     """Searches in full every time."""
 
     def __init__(self, X: Array, k: int, extent: Extent) -> None:
-        self._X, self._extent = X, extent
+        self._extent = extent
 
-    def assign(self, centres: Array) -> Array:
-        return nearest_centre(self._X, centres, self._extent)
+    def assign(self, X: Array, centres: Array) -> Array:
+        return nearest_centre(X, centres, self._extent)
 
 
 def paired_squares(X: Array, centres: Array, labels: Array) -> Array:

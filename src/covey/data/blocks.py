@@ -1,0 +1,166 @@
+"""Rows that are never all in memory at once, and are worked on a block at a time."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from covey.data.containers import as_floats
+from covey.data.rows import Rows, check_values
+from covey.ops import Array, Extent, backend_for, to_host
+from covey.ops.arrays import to_working_device
+
+
+class Part(NamedTuple):
+    """How one chunk of the source becomes a block. It is small enough to send to a worker."""
+
+    chunk: int
+    kept: np.ndarray | None  # the chunk's rows that are in the block, if not all
+    first: int
+    share: float
+    weights: np.ndarray | None
+    steps: tuple[Callable[[Rows], Rows], ...]
+    extent: Extent
+    single: bool
+    job: str
+    device: str | None
+
+    def load(self, values: Array) -> Rows:
+        X = as_floats(
+            to_working_device(values if self.kept is None else values[self.kept], self.device)
+        )
+        rows = Rows(
+            X, self.extent, backend_for(X, self.job, other_rows=2**30), (np, "cpu"), self.single
+        )
+        for step in self.steps:
+            rows = step(rows)
+        weights = None if self.weights is None else rows.beside(self.weights)
+        return replace(rows, weights=weights, first=self.first, share=self.share)
+
+
+class Source(Protocol):
+    """Where the chunks are, and who computes on them.
+
+    `function` is called as ``function(part.load(chunk), *args)``. The block comes with the notes
+    that earlier calls left under `key`, if they still exist.
+    """
+
+    bounds: np.ndarray  # chunk i is the rows from bounds[i] to bounds[i + 1]
+
+    def map(self, parts: list[Part], key: object, function: Callable[..., Any], args: Any) -> Any:
+        """The results, in order."""
+
+    def add(self, parts: list[Part], key: object, function: Callable[..., Any], args: Any) -> Any:
+        """The sum of the results."""
+
+    def join(
+        self, parts: list[Part], key: object, function: Callable[..., Any], args: Any, like: Array
+    ) -> Array:
+        """The results end to end, where each has the type and the columns of `like`."""
+
+    def read(self, indices: np.ndarray) -> Array:
+        """Some rows, in rising order."""
+
+    def chunks(self, parts: list[Part]) -> Iterator[Array]:
+        """The parts' chunks, brought here one after another."""
+
+    def close(self) -> None:
+        """Forget all notes."""
+
+
+@dataclass(frozen=True)
+class Blocks(Rows):
+    """`X` has the columns, type and device of the rows, but none of them. The weights are whole."""
+
+    source: Source = field(kw_only=True)
+    job: str = field(kw_only=True)
+    target: str | None = field(kw_only=True)  # the user's `device`
+    kept: np.ndarray | None = None
+    steps: tuple[Callable[[Rows], Rows], ...] = ()
+
+    @property
+    def n(self) -> int:
+        return int(self.source.bounds[-1]) if self.kept is None else len(self.kept)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return list(self.source.map(*self._plan(), function, args))
+
+    def add(self, function: Callable[..., Any], *args: Any) -> Any:
+        return self.source.add(*self._plan(), function, args)
+
+    def per_row(self, function: Callable[..., Any], *args: Any) -> Array:
+        like = function(self.take(self.arange(1)), *args)
+        return self.source.join(*self._plan(), function, args, like)
+
+    def blocks(self) -> Iterator[Rows]:
+        parts, _ = self._plan()
+        for part, values in zip(parts, self.source.chunks(parts), strict=True):
+            yield replace(part.load(values), home=self.home)
+
+    def mapped(self, transform: Callable[[Rows], Rows]) -> Rows:
+        changed = replace(self, steps=(*self.steps, transform))
+        extent = reduce(Extent.including, changed.map(_extent_of))
+        return replace(changed, extent=extent, X=changed.take(self.arange(1)).X[:0, :])
+
+    def only(self, indices: Array) -> Rows:
+        weights = None if self.weights is None else self.xp.take(self.weights, indices)
+        return replace(self, kept=self._in_source(to_host(indices)), weights=weights)
+
+    def take(self, indices: Array) -> Rows:
+        wanted, places = np.unique(self._in_source(to_host(indices)), return_inverse=True)
+        X = self._part(0, None, 0, 1.0, None).load(self.source.read(wanted)).X
+        weights = None if self.weights is None else self.xp.take(self.weights, indices)
+        X = self.xp.take(X, self.beside(places), axis=0)
+        return Rows(X, self.extent, self.ops, self.home, self.single, weights)
+
+    def batches(self, indices: Array, size: int) -> Iterator[Rows]:
+        return self.take(indices).batches(self.arange(indices.shape[0]), size)
+
+    def checked(self, name: str) -> "Blocks":
+        """These rows with their true extent, after a pass that refuses bad values."""
+        return replace(self, extent=reduce(Extent.including, self.map(_checked_extent, name)))
+
+    def _in_source(self, indices: np.ndarray) -> np.ndarray:
+        return indices if self.kept is None else self.kept[indices]
+
+    def _plan(self) -> tuple[list[Part], object]:
+        """The parts that have rows, and a key that is this object's own."""
+        if "plan" not in self.notes:
+            bounds, parts = self.source.bounds, []
+            firsts = bounds if self.kept is None else np.searchsorted(self.kept, bounds)
+            weights = None if self.weights is None else to_host(self.weights)
+            for chunk in np.flatnonzero(np.diff(firsts)):
+                span = slice(int(firsts[chunk]), int(firsts[chunk + 1]))
+                kept = None if self.kept is None else self.kept[span] - bounds[chunk]
+                # The notes of all the blocks together may take half of the budget.
+                share = (span.stop - span.start) / self.n / 2
+                own = None if weights is None else weights[span]
+                parts.append(self._part(int(chunk), kept, span.start, share, own))
+            self.notes["plan"] = parts, uuid.uuid4().hex
+        return self.notes["plan"]
+
+    def _part(self, *place: Any) -> Part:
+        return Part(*place, self.steps, self.extent, self.single, self.job, self.target)
+
+
+def call_on_block(
+    values: Array, part: Part, notes: dict[Any, Any], function: Callable[..., Any], args: Any
+) -> Any:
+    block = part.load(values)
+    block.notes.update(notes)
+    result = function(block, *args)
+    notes.update(block.notes)
+    return result
+
+
+def _extent_of(block: Rows) -> Extent:
+    return block.extent
+
+
+def _checked_extent(block: Rows, name: str) -> Extent:
+    extent = block.ops.extent(block.X)
+    check_values(block.X, extent, name, first_row=block.first)
+    return extent

@@ -1,0 +1,89 @@
+"""The one door through which a user's rows come in."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from covey.config import get_config
+from covey.data.blocks import Blocks, Source
+from covey.data.containers import as_array, as_floats
+from covey.data.rows import SMALLEST, Rows, check_shape, check_values, with_weights
+from covey.data.stream import Stream
+from covey.ops import Extent, backend_for, namespace
+from covey.ops.arrays import check_device, current_device, fits_on_gpu, to_working_device
+
+
+@contextmanager
+def read_rows(
+    X: Any,
+    sample_weight: Any = None,
+    *,
+    job: str,
+    device: Any = None,
+    other_rows: int = 0,
+    in_blocks: bool = False,
+) -> Iterator[Rows]:
+    """Check a user's rows and weights, and work on them inside a ``with`` block.
+
+    `job` and `other_rows` go to `backend_for`. A caller that never reads `Rows.X` itself says
+    `in_blocks`, and may then be given rows that stay on disk or on Dask's workers.
+    """
+    device = check_device(device)
+    with ExitStack() as stack:
+        source = _source_of(X, device) if in_blocks else None
+        if source is None:
+            array = as_array(X, "X")
+            check_shape(tuple(array.shape), "X")
+        else:
+            stack.enter_context(closing(source))
+            array = as_array(source.read(np.zeros(1, np.int64)), "X")
+        home = namespace(array), compat.device(array)
+        single = array.dtype == home[0].float32
+        array = to_working_device(array, device)
+        stack.enter_context(current_device(array))
+        array = as_floats(array)
+        if source is None:
+            ops = backend_for(array, job, other_rows)
+            rows = Rows(array, ops.extent(array), ops, home, single)
+            check_values(array, rows.extent, "X", getattr(X, "columns", None))
+        else:
+            ops, unknown = backend_for(array, job, other_rows=2**30), Extent(0.0, 0.0, 0)
+            rows = Blocks(
+                array[:0, :], unknown, ops, home, single, source=source, job=job, target=device
+            )
+            rows = rows.checked("X")
+        if 0 < rows.extent.largest < SMALLEST:
+            raise ValueError(f"All of X is below {SMALLEST:g} in size. Rescale it.")
+        if compat.is_dask_array(sample_weight):
+            sample_weight = sample_weight.compute()
+        yield rows if sample_weight is None else with_weights(rows, sample_weight)
+
+
+def _source_of(X: Any, device: str | None) -> Source | None:
+    """A source of blocks, or None if `X` is better held whole."""
+    if compat.is_dask_array(X):
+        from covey.data.cluster import Cluster
+
+        if X.ndim != 2:
+            check_shape(X.shape, "X")
+        cluster = Cluster(X)
+        check_shape(cluster.array.shape, "X")
+        return cluster
+    in_memory = type(X) is np.ndarray and not isinstance(X.base, np.memmap)
+    is_store = not compat.is_array_api_obj(X) and not hasattr(X, "tocsr")
+    dtype = getattr(X, "dtype", None)
+    if not (type(X) in (np.ndarray, np.memmap) or is_store) or not isinstance(dtype, np.dtype):
+        return None
+    if dtype.kind not in "biuf" or len(X.shape) != 2:
+        return None
+    check_shape(tuple(X.shape), "X")
+    size = X.shape[0] * X.shape[1] * as_floats(np.empty(0, dtype)).itemsize
+    if device not in (None, "cpu"):
+        whole = fits_on_gpu(size, device) and (in_memory or size <= get_config().memory_budget)
+    else:
+        # A copy of wide data in memory costs no more than the user has already spent.
+        whole = size <= get_config().memory_budget or (in_memory and dtype.itemsize > 2)
+    return None if whole else Stream(X)

@@ -1,0 +1,39 @@
+"""Cutting clusters in two, by way of any backend's passes over the rows."""
+
+from covey.ops.arrays import Array, namespace
+from covey.ops.contract import Backend
+from covey.ops.exact_sums import SumGrid
+
+
+def sides(ops: Backend, X: Array, clusters: Array, halves: Array) -> Array:
+    """For each row, the nearer of ``halves[cluster]`` and ``halves[g + cluster]``."""
+    seconds = clusters + halves.shape[0] // 2
+    nearer = ops.paired_squares(X, halves, seconds) < ops.paired_squares(X, halves, clusters)
+    return namespace(clusters).where(nearer, seconds, clusters)
+
+
+def settle_halves(
+    ops: Backend,
+    X: Array,
+    weights: Array | None,
+    grid: SumGrid,
+    clusters: Array,
+    halves: Array,
+    max_steps: int,
+    least_shifts: Array,
+    spherical: bool,
+) -> Array:
+    xp, g = namespace(halves), halves.shape[0] // 2
+    sums, old, moving = grid.zeros(2 * g, X), None, least_shifts >= 0
+    for _ in range(max_steps):
+        new = sides(ops, X, clusters, halves)
+        sums, old = ops.move_rows(sums, grid, X, weights, old, new), new
+        totals, counts = grid.totals(sums)
+        counts = xp.sqrt(xp.vecdot(totals, totals)) if spherical else counts
+        means = totals / xp.where(counts > 0, counts, 1.0)[:, None]
+        means = xp.where(((counts > 0) & xp.concat([moving, moving]))[:, None], means, halves)
+        shifts, halves = xp.sum(xp.square(means - halves), axis=1), means
+        moving = shifts[:g] + shifts[g:] > least_shifts
+        if not bool(xp.any(moving)):
+            break
+    return halves

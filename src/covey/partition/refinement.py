@@ -1,0 +1,148 @@
+"""Moving centres from where they are least use to where they are most.
+
+Lloyd's algorithm cannot carry a centre across the data: two may share one cluster while a third
+serves two. Like Fritzke's breathing k-means (arXiv 2006.15666), this takes centres from the first
+kind of place to the second. It keeps their number fixed, so that Lloyd's bounds stay valid, and it
+measures both sides of a move: what merging two clusters costs, and what halving one gains.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from covey.data import Random, Rows
+from covey.data.randomness import RowSampler
+from covey.ops import SQUARED_EUCLIDEAN, Array, to_host
+from covey.ops.arrays import row_blocks
+from covey.ops.portable.halves import sides
+from covey.partition.centre_model import is_cheaper
+from covey.partition.lloyd import Job, Lloyd, Solution, block_labels, cluster_means
+
+_HALVING_STEPS, _TRIAL_STEPS = 3, 5
+# The passes that refinement may make, however few the first run needed.
+_LEAST_PASSES = 64
+# A move whose gain is this share of its cost is tried, since the neighbours settling adds more.
+_HOPEFUL = 0.2
+
+
+class _Move(NamedTuple):
+    kept: int  # takes the merged cluster
+    freed: int  # takes one half of the split one
+    split: int
+    is_certain: bool
+
+
+class _Plan(NamedTuple):
+    moves: list[_Move]  # on different clusters, best first
+    values: Array  # k rows each of: the centres, their merges, first halves and second halves
+
+
+def refine(
+    lloyd: Lloyd,
+    start: Solution,
+    random: Random,
+    max_iter: int,
+    tol: float,
+    tick: Callable[[], object],
+) -> Solution:
+    """A solution that is no dearer than `start`, in about as many passes again."""
+    if lloyd.k < 3 or start.cost == 0:
+        return start
+    best, n_iter, most_moves = start, start.n_iter, lloyd.k
+    passes, plan = max(start.n_iter, _LEAST_PASSES), None
+    while passes > 0 and most_moves > 0 and n_iter + _TRIAL_STEPS < max_iter:
+        if plan is None:
+            plan, passes = _plan(lloyd, best.centres, random), passes - _HALVING_STEPS
+        certain = sum(move.is_certain for move in plan.moves)
+        count = min(certain or len(plan.moves), most_moves)
+        if count == 0:
+            break
+        trial = lloyd.run(_moved(lloyd, plan, count), _TRIAL_STEPS, tol, tick)
+        n_iter, passes = n_iter + trial.n_iter, passes - trial.n_iter
+        if is_cheaper(trial.cost, than=best.cost):
+            best, plan = trial, None
+        else:
+            most_moves = count // 2
+    if best is not start:
+        best = lloyd.run(best.centres, max_iter - n_iter, tol, tick)
+        n_iter += best.n_iter
+    return best._replace(n_iter=n_iter)
+
+
+def _plan(lloyd: Lloyd, centres: Array, random: Random) -> _Plan:
+    xp, k = lloyd.rows.xp, lloyd.k
+    lloyd.assign(centres)
+    totals, weights = lloyd.totals, lloyd.weights
+    partners, costs = _cheapest_merges(lloyd.rows, centres, weights)
+    both = totals + xp.take(totals, partners, axis=0), weights + xp.take(weights, partners)
+    merged = cluster_means(*both, centres, lloyd.spherical)
+    halves, gains = _halve(lloyd, centres, random)
+    found = to_host(xp.stack([xp.astype(partners, xp.float64), costs, gains])).tolist()
+    values = xp.concat([centres, merged, halves[:k, :], halves[k:, :]])
+    return _Plan(_pair_up(*found), values)
+
+
+def _cheapest_merges(rows: Rows, centres: Array, weights: Array) -> tuple[Array, Array]:
+    """For each cluster, the one whose merging with it adds least to the cost, and what it adds."""
+    xp, k = rows.xp, centres.shape[0]
+    numbers, partners, costs = rows.arange(k), [], []
+    for span in row_blocks(centres, k, k // 8):
+        squares = rows.ops.pairwise(centres[span, :], centres, SQUARED_EUCLIDEAN, xp.float64)
+        added = squares / (1 / weights[span][:, None] + 1 / weights)
+        added = xp.where(numbers[span][:, None] == numbers, math.inf, added)
+        partners.append(xp.argmin(added, axis=1))
+        costs.append(xp.min(added, axis=1))
+    return xp.concat(partners), xp.concat(costs)
+
+
+def _halve(lloyd: Lloyd, centres: Array, random: Random) -> tuple[Array, Array]:
+    """The means of every cluster's two halves after a few steps of 2-means, and what they gain."""
+    rows, xp, k = lloyd.rows, lloyd.rows.xp, lloyd.k
+    # Rows lie along the directions in which the data varies, so the first cut faces a random row.
+    faced = rows.values_at(RowSampler(rows, random).draw(k))
+    halves = xp.concat([faced, 2 * centres - faced])
+    for _ in range(_HALVING_STEPS):
+        totals, weights = lloyd.job.grid.totals(rows.add(_block_halves, lloyd.job, centres, halves))
+        halves = cluster_means(totals, weights, xp.concat([centres, centres]), lloyd.spherical)
+    squares = xp.sum(xp.square(halves[:k, :] - halves[k:, :]), axis=1)
+    return halves, squares * (weights[:k] / lloyd.weights * weights[k:])
+
+
+def _block_halves(block: Rows, job: Job, centres: Array, halves: Array) -> Array:
+    groups = sides(block.ops, block.X, block_labels(block, job, centres), halves)
+    sums = job.grid.zeros(halves.shape[0], block.X)
+    return block.ops.move_rows(sums, job.grid, block.X, block.weights, None, groups)
+
+
+def _pair_up(partners: list[float], costs: list[float], gains: list[float]) -> list[_Move]:
+    """The greatest gains with the cheapest merges, using no cluster twice."""
+    clusters = range(len(costs))
+    # A merge is listed from both ends, and rounding must not choose between them.
+    merges = sorted(clusters, key=lambda c: (_rounded(costs[c]), c))[::-1]
+    moves, used = [], set()
+    for split in sorted(clusters, key=lambda c: (-_rounded(gains[c]), c)):
+        if split in used:
+            continue
+        used.add(split)
+        while merges and used & {merges[-1], int(partners[merges[-1]])}:
+            merges.pop()
+        if not merges or gains[split] <= _HOPEFUL * costs[merges[-1]]:
+            break
+        kept = merges.pop()
+        used |= {kept, int(partners[kept])}
+        moves.append(_Move(kept, int(partners[kept]), split, gains[split] > costs[kept]))
+    return moves
+
+
+def _rounded(value: float) -> float:
+    mantissa, exponent = math.frexp(value)
+    return math.ldexp(round(mantissa * 2**24), exponent - 24)
+
+
+def _moved(lloyd: Lloyd, plan: _Plan, count: int) -> Array:
+    k = lloyd.k
+    sources = list(range(k))
+    for kept, freed, split, _ in plan.moves[:count]:
+        sources[kept], sources[split], sources[freed] = k + kept, 2 * k + split, 3 * k + split
+    xp = lloyd.rows.xp
+    return xp.take(plan.values, xp.asarray(sources, device=lloyd.rows.device), axis=0)
