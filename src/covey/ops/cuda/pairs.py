@@ -79,19 +79,18 @@ def tile_keys(search: Search, first: tensor) -> tensor:
 def tile_scores(search: Search, first: tensor) -> tuple[tensor, Error]:
     """The filter's scores. Centring on a query keeps their error in step with the tile's size."""
     width = tl.cdiv(search.d, STEP) * STEP
-    middle = (
-        search.queries.coarse + (tl.program_id(0).to(tl.int64) * 2 + 1) * (search.tile // 2) * width
-    )
+    # One 64-bit base for each tile, and 32-bit offsets inside it, spare many registers.
+    x = search.queries.coarse + tl.program_id(0).to(tl.int64) * search.tile * width
+    y = search.targets.coarse + first * width
     columns = tl.arange(0, STEP)[None, :]
-    x = search.queries.coarse + own_points(search)[:, None] * width + columns
-    y = search.targets.coarse + run_from(search, first) * width + columns
+    offsets = tl.arange(0, search.tile)[:, None] * width + columns
     products = tl.zeros((search.tile, search.tile), tl.float32)
     x_norms = tl.zeros((search.tile,), tl.float32)
     y_norms, origin_squares = x_norms, tl.zeros((1, STEP), tl.float32)
     for start in range(0, width, STEP):
-        origin = tl.load(middle + start + columns)
-        a = (tl.load(x + start) - origin).to(tl.float16)
-        b = (tl.load(y + start) - origin).to(tl.float16)
+        origin = tl.load(x + (search.tile // 2 * width + start) + columns)
+        a = (tl.load(x + start + offsets) - origin).to(tl.float16)
+        b = (tl.load(y + start + offsets) - origin).to(tl.float16)
         products = tl.dot(a, tl.trans(b), products)
         x_norms += tl.sum(a.to(tl.float32) * a.to(tl.float32), 1)
         y_norms += tl.sum(b.to(tl.float32) * b.to(tl.float32), 1)

@@ -7,7 +7,6 @@ from triton.language import constexpr, tensor
 from covey.ops.cuda.blocks import INFINITY, first_of
 from covey.ops.cuda.folds import ABSOLUTE, MAXIMUM, POWER, add_gap
 from covey.ops.cuda.pairs import Search, own_points
-from covey.ops.cuda.points import STEP
 from covey.ops.cuda.tree import FAN, level_size
 
 # A box's bound and a pair's key round differently, by far less than this.
@@ -65,7 +64,7 @@ def _key_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
         # These terms are not sums of gaps, so boxes say nothing about them.
         least, most = tl.zeros((FAN, 1), tl.float64), tl.full((FAN,), INFINITY, tl.float64)
     else:
-        width: constexpr = STEP if search.filtered else 1
+        width: constexpr = 16 if search.filtered else 1
         near = tl.zeros((FAN, width), tl.float64)
         far = near
         for start in range(0, search.d, width):
