@@ -1,0 +1,62 @@
+"""Sparse times dense, with a row's sums held in registers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.jit import inline, kernel
+from covey.ops.cpu.pool import chunks, claimed, run, span
+from covey.ops.cpu.vector import fma, full_like, load, store
+
+_ROWS_PER_TASK = 512
+
+
+class Matrix(NamedTuple):
+    # Unsigned, which spares the check for a negative index.
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def matrix(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Matrix:
+    return Matrix(starts.view(np.uint64), columns.view(np.uint32), values)
+
+
+def multiply(
+    matrix: Matrix, X: np.ndarray, out: np.ndarray, scale: float, shift: float, carry: float
+) -> None:
+    work = len(matrix.values) * (1 + X.shape[1] / 16)
+    factors = float(scale), float(shift), float(carry)
+    run(multiply_rows, chunks(len(X), _ROWS_PER_TASK), work, matrix, X, out, factors)
+
+
+@kernel
+def multiply_rows(tasks: Any, matrix: Matrix, X: Any, out: Any, factors: Any) -> None:
+    width = X.shape[1]
+    for task in claimed(tasks):
+        start, stop = span(task, _ROWS_PER_TASK, len(X))
+        for i in range(start, stop):
+            for c in range(0, width - 31, 32):
+                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 32))
+            c = width - width % 32
+            if width - c == 24:
+                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 24))
+            elif width - c == 16:
+                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 16))
+            elif width - c == 8:
+                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 8))
+
+
+@inline
+def _multiply_part(
+    matrix: Matrix, X: Any, out: Any, factors: Any, i: int, c: int, own: Any
+) -> None:
+    """Row `i` of the result, for the columns from `c` that `own` holds of `X`."""
+    scale, shift, carry = factors
+    sums = full_like(own, 0.0)
+    for entry in range(matrix.starts[i], matrix.starts[i + 1]):
+        sums = fma(load(X, (matrix.columns[entry], c), own), matrix.values[entry], sums)
+    store(out, (i, c), fma(sums, scale, fma(own, shift, load(out, (i, c), own) * carry)))
+
+
+MAIN_KERNEL = multiply_rows

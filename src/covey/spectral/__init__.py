@@ -1,0 +1,1 @@
+"""Clustering by the eigenvectors of a graph."""

@@ -1,0 +1,121 @@
+"""A user's choice of affinity, and the matrix that it makes of their input."""
+
+import math
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from scipy import sparse
+
+from covey.data import Rows, read_rows
+from covey.data.containers import place
+from covey.data.graphs import neighbour_graph, read_graph
+from covey.distances.metric import settle_metric
+from covey.distances.neighbors import search_own_rows
+from covey.distances.reading import Pair, check_square, read_measurable
+from covey.ops import Array, to_host
+from covey.ops.arrays import row_blocks
+from covey.parameters import ParameterError, check_choice, check_integer, check_number
+from covey.spectral.kernels import KERNELS, called_affinity, kernel_affinity
+
+GIVEN = ("precomputed", "precomputed_nearest_neighbors")
+# A matrix that was computed by dot products in float32 is symmetric only to about this share.
+_ROUNDING = 1e-3
+
+
+class Built(NamedTuple):
+    matrix: Any  # symmetric: SciPy's CSR, or dense beside the rows
+    gamma: float | None = None
+    pair: Pair | None = None  # the rows, if there are distances between them
+
+
+class Affinity:
+    """The parameters of a `SpectralClustering` that decide its graph, checked."""
+
+    def __init__(self, model: Any) -> None:
+        self.gamma = None if model.gamma is None else check_number("gamma", model.gamma, at_least=0)
+        self.kind = model.affinity
+        if not callable(self.kind):
+            check_choice("affinity", self.kind, ("auto", "nearest_neighbors", *GIVEN, *KERNELS))
+        if self.kind == "auto":
+            self.kind = "nearest_neighbors" if self.gamma is None else "rbf"
+        self.k = check_integer("n_neighbors", model.n_neighbors, at_least=1)
+        self.degree = check_number("degree", model.degree, at_least=0)
+        self.coef0 = check_number("coef0", model.coef0, above=-math.inf)
+        if not isinstance(model.kernel_params, dict | None):
+            raise ParameterError(f"kernel_params must be a dict, got {model.kernel_params!r}.")
+        self.kernel_params = model.kernel_params or {}
+        self.metric, self.metric_params = model.metric, model.metric_params
+        if self.metric == "precomputed":
+            raise ParameterError("For distances, give affinity='precomputed_nearest_neighbors'.")
+        if self.metric != "euclidean" and self.kind != "nearest_neighbors":
+            raise ParameterError(f"metric={self.metric!r} needs affinity='nearest_neighbors'.")
+        if self.kind == "precomputed_nearest_neighbors":
+            self.metric = "precomputed"
+
+    def read(self, X: Any, device: Any) -> AbstractContextManager[Rows]:
+        if self.kind != "precomputed":
+            return read_measurable(X, None, self.metric, job="searches", device=device)
+        if sparse.issparse(X):
+            return nullcontext(read_graph(X, None, device))
+        return read_rows(X, job="given", device=device)
+
+    def build(self, rows: Rows) -> Built:
+        if self.kind in GIVEN:
+            check_square(rows)
+        if self.kind in ("nearest_neighbors", "precomputed_nearest_neighbors"):
+            metric = settle_metric(self.metric, self.metric_params, rows)
+            rows = metric.transform(rows)
+            pair = Pair(rows, rows, metric)
+            return Built(_neighbour_affinity(pair, self.k), pair=None if metric.is_given else pair)
+        if sparse.issparse(rows.X):
+            return Built(_symmetrised(rows))
+        advice = "Use affinity='nearest_neighbors', or a sparse precomputed matrix"
+        rows.check_room(2 * rows.n**2, rows.xp.float64, advice)  # the affinities and the operator
+        if self.kind == "precomputed":
+            _check_affinities(rows.X, rows)
+            return Built(_symmetrised(rows))
+        if callable(self.kind):
+            matrix, gamma = called_affinity(rows, self.kind, self.kernel_params), None
+        else:
+            options = self.gamma, self.k, self.degree, self.coef0
+            matrix, gamma = kernel_affinity(rows, self.kind, *options)
+        _check_affinities(matrix, rows)
+        return Built(matrix, gamma, Pair(rows, rows, settle_metric("euclidean", None, rows)))
+
+
+def _neighbour_affinity(pair: Pair, k: int) -> sparse.csr_matrix:
+    """1 where two rows are each among the other's `k` nearest, and 1/2 where only one is."""
+    indices = search_own_rows(pair, min(k, pair.queries.n), include_self=True)[1]
+    halves = to_host(pair.queries.xp.full_like(indices, 0.5, dtype=pair.queries.xp.float64))
+    links = neighbour_graph(halves, to_host(indices), pair.queries.n)
+    return links + links.T
+
+
+def _check_affinities(matrix: Array, rows: Rows) -> None:
+    """Refuse a dense matrix that is not the weights of a graph."""
+    xp = rows.xp
+    least, most = to_host(xp.stack([xp.min(matrix), xp.max(matrix)])).tolist()
+    if not math.isfinite(least) or not math.isfinite(most):
+        raise ValueError("The affinity gave NaN or infinity. Rescale X, or change its parameters.")
+    if least < 0:
+        where = place(divmod(int(xp.argmin(matrix)), rows.n))
+        raise ValueError(f"Negative values in data: the affinity at {where} is {least:g}.")
+
+
+def _symmetrised(rows: Rows) -> Any:
+    """The mean of a given matrix and its transpose."""
+    X, xp = rows.X, rows.xp
+    if sparse.issparse(X):
+        mean = sparse.csr_matrix((X + X.T) / 2)
+        gap, largest = abs(X - X.T).max(), X.max()
+    else:
+        mean = xp.astype(X, xp.float64, copy=True)
+        mean += X.T
+        mean /= 2
+        gaps = [xp.max(xp.abs(mean[b, :] - X[b, :])) for b in row_blocks(X, rows.n, rows.n)]
+        gap, largest = 2 * float(xp.max(xp.stack(gaps))), rows.extent.largest
+    if gap > _ROUNDING * largest:
+        message = "The affinities are not symmetric, so X was averaged with its transpose."
+        warnings.warn(message, stacklevel=4)
+    return mean

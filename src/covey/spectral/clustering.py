@@ -1,0 +1,244 @@
+"""Spectral clustering by the normalised cut."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+from scipy import sparse
+from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from covey.data import Random, Rows
+from covey.estimator import Estimator, check_cluster_count
+from covey.labels import numbered_by_first_row
+from covey.ops import Array, backend_for
+from covey.parameters import ParameterError, check_choice, check_integer, check_number
+from covey.spectral.affinity import GIVEN, Affinity
+from covey.spectral.assignment import METHODS, assign
+from covey.spectral.components import gather_components, ranked_by_size
+from covey.spectral.eigensolver import Eigenpairs, Limits, top_eigenpairs
+from covey.spectral.graph import Graph, dense_graph, sparse_graph
+
+
+class SpectralClustering(ClusterMixin, Estimator):
+    """Clusters of any shape, from the eigenvectors of a graph of affinities.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    eigen_solver : {None, "arpack", "lobpcg", "amg"}, default=None
+        Accepted for scikit-learn's sake, and does nothing: covey has one solver.
+    n_components : int, optional
+        The eigenvectors that "kmeans" clusters. By default `n_clusters`, and never fewer than the
+        graph has components.
+    random_state : int, Generator or RandomState, optional
+    n_init : int, default=10
+        The starts that "kmeans" tries.
+    gamma : float, optional
+        The kernel's coefficient. "rbf" and "laplacian" by default take it from the mean distance
+        to the `n_neighbors`-th nearest row.
+    affinity : str or callable, default="auto"
+        "auto" is "nearest_neighbors", a sparse graph in linear memory, unless `gamma` is given,
+        when it is "rbf". With "precomputed", `X` is a dense or sparse matrix of affinities, and
+        with "precomputed_nearest_neighbors" one of distances. The kernels "rbf", "laplacian",
+        "chi2", "cosine", "linear", "poly" and "sigmoid", and a function of two rows, make a dense
+        matrix of n by n.
+    n_neighbors : int, default=10
+        The nearest rows that each row is joined to, itself included; at most all of them.
+    eigen_tol : float or "auto", default="auto"
+        The largest residual of an eigenvector. "auto" sets it by the gaps between eigenvalues.
+    assign_labels : {"kmeans", "discretize", "cluster_qr"}, default="kmeans"
+    degree : float, default=3
+        The power of "poly".
+    coef0 : float, default=1
+        The constant of "poly" and "sigmoid".
+    kernel_params : dict, optional
+        Keywords for a callable `affinity`.
+    n_jobs : int, optional
+        Accepted for scikit-learn's sake. Threads are set by `config_context`.
+    metric : str, default="euclidean"
+        For "nearest_neighbors", any metric that `pairwise_distances` computes.
+    metric_params : dict, optional
+        The metric's `p`, `V`, `VI` or `unit`.
+    max_iter : int, default=50000
+        The most products of the graph with the block of vectors. If they do not reach
+        `eigen_tol`, a `ConvergenceWarning` says so.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows the data, and a sparse `X` is on the CPU.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : int64 array of shape (n,)
+        Clusters are numbered in the order of their first rows.
+    affinity_matrix_ : scipy.sparse.csr_matrix or float64 array, of shape (n, n)
+    eigenvalues_ : float64 array
+        The normalised Laplacian's eigenvalues that were used, rising. Each component gives one 0.
+    n_connected_components_ : int
+    gamma_ : float or None
+        The coefficient that the kernel used, if it has one.
+    n_iter_ : int
+        The products that the eigensolver took, or 1 where nothing had to be iterated.
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if `X` has column names.
+
+    Examples
+    --------
+    >>> from covey.spectral.clustering import SpectralClustering
+    >>> X = [[0, 0], [1, 0], [2, 0], [3, 0], [0, 5], [1, 5], [2, 5], [3, 5]]
+    >>> SpectralClustering(2, n_neighbors=3, random_state=0).fit_predict(X)
+    array([0, 0, 0, 0, 1, 1, 1, 1])
+    """
+
+    labels_: Array
+    affinity_matrix_: Any
+    eigenvalues_: Array
+    n_connected_components_: int
+    gamma_: float | None
+    n_iter_: int
+    converged_: bool
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        eigen_solver: str | None = None,
+        n_components: int | None = None,
+        random_state: Any = None,
+        n_init: int = 10,
+        gamma: float | None = None,
+        affinity: Any = "auto",
+        n_neighbors: int = 10,
+        eigen_tol: float | str = "auto",
+        assign_labels: str = "kmeans",
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        max_iter: int = 50_000,
+        device: str | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.eigen_solver = eigen_solver
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_init = n_init
+        self.gamma = gamma
+        self.affinity = affinity
+        self.n_neighbors = n_neighbors
+        self.eigen_tol = eigen_tol
+        self.assign_labels = assign_labels
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.n_jobs = n_jobs
+        self.metric = metric
+        self.metric_params = metric_params
+        self.max_iter = max_iter
+        self.device = device
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or a matrix of shape (n, n) for a precomputed `affinity`
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        k = size = check_integer("n_clusters", self.n_clusters, at_least=1)
+        runs = check_integer("n_init", self.n_init, at_least=1)
+        method = check_choice("assign_labels", self.assign_labels, METHODS)
+        if self.n_components is not None:
+            size = check_integer("n_components", self.n_components, at_least=1)
+        if method != "kmeans" and size != k:
+            raise ParameterError(f"assign_labels={method!r} needs n_components == n_clusters.")
+        affinity, limits, random = Affinity(self), self._limits(), Random(self.random_state)
+        with affinity.read(X, self.device) as given, self._progress(None, "product") as progress:
+            matrix, gamma, pair = affinity.build(given)
+            check_cluster_count(k, given)
+            xp, rows = given.xp, _without_columns(given)
+            graph = (sparse_graph if sparse.issparse(matrix) else dense_graph)(matrix, rows)
+            components = numbered_by_first_row(xp.take(graph.components, graph.nodes))
+            count = int(xp.max(components)) + 1
+            if count >= k:
+                labels = gather_components(ranked_by_size(components, rows), k, rows, pair)
+                found = Eigenpairs(xp.ones(k, dtype=xp.float64, device=rows.device), None)
+            else:
+                wanted = max(0, min(size, rows.n) - count)
+                found = _embed(graph, count, wanted, limits, rows, random, progress.update)
+                labels = assign(method, found.vectors, k, runs, rows, random)
+            _warn_of_doubts(found, count, k)
+            self._store(
+                X,
+                given,
+                labels_=given.result(numbered_by_first_row(labels)),
+                affinity_matrix_=given.result(matrix),
+                eigenvalues_=given.result(xp.clip(1 - found.values, min=0.0)),
+                n_connected_components_=count,
+                gamma_=gamma,
+                n_iter_=found.products,
+                converged_=found.converged,
+            )
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        given = self.affinity in GIVEN
+        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
+        return tags
+
+    def _limits(self) -> Limits:
+        if self.eigen_solver is not None:
+            check_choice("eigen_solver", self.eigen_solver, ("arpack", "lobpcg", "amg"))
+        products = check_integer("max_iter", self.max_iter, at_least=1)
+        if isinstance(self.eigen_tol, str) and check_choice("eigen_tol", self.eigen_tol, ("auto",)):
+            return Limits(None, products)
+        return Limits(check_number("eigen_tol", self.eigen_tol, at_least=0), products)
+
+
+def _without_columns(given: Rows) -> Rows:
+    """Rows that only give the work on the graph its size, its device and its backend."""
+    X = given.xp.zeros((given.n, 1), dtype=given.xp.float64, device=given.device)
+    return replace(given, X=X, ops=backend_for(X, "centres"))
+
+
+def _embed(
+    graph: Graph, count: int, wanted: int, limits: Limits, rows: Rows, random: Random, tick: Any
+) -> Eigenpairs:
+    """The random walk's eigenvectors by row: one for each component, and `wanted` more."""
+    xp, roots = rows.xp, graph.roots[:, None]
+    steps = xp.astype(graph.components[:, None] == rows.arange(count), xp.float64)
+    steps /= xp.linalg.vector_norm(steps * roots, axis=0)
+    found = Eigenpairs(steps[0, :0], steps[:, :0])
+    if wanted:
+        found = top_eigenpairs(graph, steps * roots, wanted, limits, rows, random, tick)
+    return found._replace(
+        values=xp.concat([xp.ones_like(steps[0, :]), found.values]),
+        vectors=xp.take(xp.concat([steps, found.vectors / roots], axis=1), graph.nodes, axis=0),
+    )
+
+
+def _warn_of_doubts(found: Eigenpairs, components: int, k: int) -> None:
+    if not found.converged:
+        message = (
+            f"The eigenvectors have not converged: after {found.products} products a residual is "
+            f"still {found.residual:.1e}. Raise max_iter or eigen_tol."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if components > k > 1:
+        message = (
+            f"The graph has {components} components, more than n_clusters={k}, so the smaller ones "
+            "were added to the largest. More neighbours or a smaller gamma would connect it."
+        )
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,33 @@
+"""What a graph's components settle without an eigensolver."""
+
+from covey.data import Rows
+from covey.distances.reading import Pair
+from covey.ops import Array
+
+
+def ranked_by_size(labels: Array, rows: Rows) -> Array:
+    """Labels that are numbered by first row, renumbered from the largest cluster down."""
+    xp = rows.xp
+    edges = xp.searchsorted(xp.sort(labels), rows.arange(int(xp.max(labels)) + 2))
+    order = xp.argsort(edges[:-1] - edges[1:], stable=True)
+    return xp.take(xp.argsort(order), labels)
+
+
+def gather_components(ranks: Array, k: int, rows: Rows, pair: Pair | None) -> Array:
+    """Keep the `k` largest components, and put each other one, whole, with one of them.
+
+    It joins the one that comes nearest to it, or the last where there are no distances to go by.
+    """
+    xp = rows.xp
+    labels, spare = xp.clip(ranks, max=k - 1), ranks >= k
+    if pair is None or not bool(xp.any(spare)):
+        return labels
+    ops, points = pair.queries.ops, pair.arrange()[1]
+    queries = ops.arrange_beside(pair.queries.take(xp.nonzero(spare)[0]).X, points)
+    keys, found = ops.nearest(queries, ops.subset(points, xp.nonzero(~spare)[0]), 1)
+    own = ranks[spare]
+    order = xp.argsort(keys[:, 0], stable=True)
+    order = xp.take(order, xp.argsort(xp.take(own, order), stable=True))
+    closest = xp.take(order, xp.searchsorted(xp.take(own, order), own))
+    labels[spare] = xp.take(ranks, xp.take(found[:, 0], closest))
+    return labels

@@ -1,0 +1,85 @@
+"""An affinity matrix W as the operator D^-1/2 W D^-1/2, whose top eigenvectors are wanted.
+
+As in the normalised Laplacian, a row's affinity to itself is left out. A row with no other
+affinity gets a loop, so that every component has exactly one eigenvalue of 1.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+from covey.data import Rows
+from covey.labels import numbered_by_first_row
+from covey.ops import Array, family
+from covey.ops.arrays import row_blocks
+from covey.ops.rounds import components_by_rounds
+
+
+class Graph(NamedTuple):
+    """Its arrays are on the working device, and go by nodes, which are the rows reordered."""
+
+    multiply: Callable[[Array, Array, float, float, float], None]  # as `Sparse.multiply`
+    roots: Array  # the square roots of the degrees
+    components: Array  # a label for each node, from 0 with none left out
+    squares: float  # the sum of the operator's squared entries, and so of its squared eigenvalues
+    nodes: Array  # the node of each row
+
+
+def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
+    """The graph of a symmetric SciPy matrix. Its one pass of preparation is on the host."""
+    xp = rows.xp
+    links = sparse.csr_array(affinity - sparse.diags_array(affinity.diagonal()))
+    links.eliminate_zeros()
+    links = links / (links.data.max() if links.nnz else 1.0)
+    links = links + sparse.diags_array((links.sum(axis=1) == 0).astype(float))
+    # With neighbours close in memory, a product finds most of what it gathers in the cache.
+    order = reverse_cuthill_mckee(links, symmetric_mode=True)
+    nodes = order.argsort().astype(links.indices.dtype)
+    links = links[order]
+    links = sparse.csr_array((links.data, nodes[links.indices], links.indptr), links.shape)
+    # In a symmetric graph the strong components are the components, and need no transpose.
+    components = connected_components(links, connection="strong")[1]
+    roots = links.sum(axis=1) ** 0.5
+    values = links.data / roots[links.indices] / roots.repeat(links.indptr[1:] - links.indptr[:-1])
+    ops = family("sparse", rows.ops, rows.X)
+    matrix = ops.matrix(
+        rows.beside(links.indptr, xp.int64),
+        rows.beside(links.indices, xp.int32),
+        rows.beside(values),
+    )
+    return Graph(
+        partial(ops.multiply, matrix),
+        rows.beside(roots),
+        rows.beside(components, xp.int64),
+        float((values * values).sum()),
+        rows.beside(nodes, xp.int64),
+    )
+
+
+def dense_graph(affinity: Array, rows: Rows) -> Graph:
+    """The graph of a symmetric matrix on the rows' device, which it copies."""
+    xp, n, nodes = rows.xp, rows.n, rows.arange(rows.n)
+    blocks = list(row_blocks(affinity, n, n))
+    links = xp.astype(affinity, xp.float64, copy=True)
+    links /= float(xp.max(links)) or 1.0
+    for block in blocks:
+        own = nodes[block, None] == nodes
+        others = xp.where(own, 0.0, links[block, :])
+        links[block, :] = xp.where(own & xp.all(others == 0, axis=1, keepdims=True), 1.0, others)
+
+    def least_label(labels: Array) -> Array:
+        least = [xp.min(xp.where(links[b, :] > 0, labels, n), axis=1) for b in blocks]
+        return xp.minimum(labels, xp.concat(least))
+
+    def multiply(X: Array, out: Array, scale: float, shift: float, carry: float) -> None:
+        out *= carry
+        out += scale * (links @ X) + shift * X
+
+    components = numbered_by_first_row(components_by_rounds(least_label, n, links))
+    roots = xp.sqrt(xp.sum(links, axis=1))
+    links /= roots
+    links /= roots[:, None]
+    return Graph(multiply, roots, components, float(xp.sum(xp.vecdot(links, links))), nodes)
