@@ -10,10 +10,10 @@ from covey.ops import EUCLIDEAN, Array, Distance, Term, to_host
 from covey.parameters import ParameterError, check_flag, check_number
 from covey.partition.centre_model import (
     CentreModel,
-    cost_of,
     counted,
     extent_with,
     in_geometry,
+    labelled_cost,
     nearest_labels,
 )
 from covey.partition.membership import membership
@@ -133,7 +133,7 @@ class Canopy(CentreModel):
                 n_clusters_=centres.shape[0],
                 membership_=membership(given, centres, labels, distance.key_limit(t1)),
                 labels_=given.result(labels),
-                inertia_=cost_of(given, centres, labels, spherical),
+                inertia_=float(labelled_cost(given, centres, spherical, labels)),
                 t1_=t1,
                 t2_=t2,
                 _spherical=spherical,

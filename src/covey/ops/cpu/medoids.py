@@ -1,0 +1,59 @@
+"""The changes in cost that swaps of medoids would make, with a candidate in each lane."""
+
+from typing import Any
+
+import numpy as np
+
+from covey.ops.cpu.jit import aligned, frozen, kernel, or_no_weights
+from covey.ops.cpu.pool import chunks, claimed, run, span
+from covey.ops.cpu.vector import LANES, fma, load, maximum, minimum, store
+
+_MOST_STRIPS, _FEWEST_STRIP_ROWS = 32, 1024
+
+
+def swap_changes(
+    distances: np.ndarray,
+    labels: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    weights: np.ndarray | None,
+    k: int,
+) -> np.ndarray:
+    n, m = distances.shape
+    if m % LANES:
+        distances = np.pad(distances, ((0, 0), (0, -m % LANES)))
+    # Each strip of rows has its own sums, so that their order does not depend on the threads.
+    size = max(chunks(n, _MOST_STRIPS), _FEWEST_STRIP_ROWS, 8 * k)
+    sums = aligned((chunks(n, size), k + 1, distances.shape[1]), float)
+    arrays = (frozen(np.ascontiguousarray(array)) for array in (distances, labels, first, second))
+    run(_swap_changes, len(sums), distances.size / 4, size, *arrays, or_no_weights(weights), sums)
+    total = sums.sum(axis=0)[:, :m]
+    return total[:k] + total[k]
+
+
+@kernel
+def _swap_changes(
+    tasks: Any,
+    size: int,
+    distances: Any,
+    labels: Any,
+    first: Any,
+    second: Any,
+    weights: Any,
+    sums: Any,
+) -> None:
+    """The last line of a strip's sums holds the gains, which all the medoids share."""
+    for strip in claimed(tasks):
+        start, stop = span(strip, size, len(distances))
+        losses, gains = sums[strip], sums[strip, -1]
+        for i in range(start, stop):
+            near, far, own = first[i], second[i], labels[i]
+            weight = weights[i] if weights.size else 1.0
+            for c in range(0, distances.shape[1], LANES):
+                given = load(distances, (i, c))
+                loss = maximum(minimum(given, far), near) - near
+                store(losses, (own, c), fma(loss, weight, load(losses, (own, c))))
+                store(gains, c, fma(minimum(given, near) - near, weight, load(gains, c)))
+
+
+MAIN_KERNEL = _swap_changes

@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+
+from covey.partition import online
+from covey.partition.lvq import LVQ
+from tests.backends import host
+from tests.reference import blobs, nearest_centre
+
+
+def test_the_watermelon_step(backend, data_folder):
+    table = json.loads((data_folder / "reference" / "watermelon.json").read_text())
+    X, example = np.array(table["X"]), table["lvq"]
+    start = X[np.array(example["init_ids"]) - 1]
+    options = {"learning_rate": example["eta"], "decay": False, "max_iter": 1}
+    model = LVQ(init=start, prototype_classes=example["prototype_classes"], **options)
+    model.fit(backend.array(X[:1]), table["y"][:1])
+    assert_allclose(host(model.cluster_centers_), [*start[:4], example["computed"]["p5_after"]])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("decay", [False, True])
+def test_steps_follow_the_rule(backend, monkeypatch, decay, weighted):
+    monkeypatch.setattr(online, "_MOST_ROWS_PER_CALL", 70)
+    X = blobs(100, 10, spread=4, dtype=np.float32)
+    y, start = (X[:, 0] > 0).astype(int), X[:4].astype(float)
+    counts = np.random.default_rng(0).integers(3, size=100) if weighted else np.ones(100, int)
+    model = LVQ(2, init=start, decay=decay, max_iter=2, shuffle=False)
+    model.fit(backend.array(X), backend.array(y), sample_weight=counts)
+    centres, steps = start.copy(), np.tile(np.arange(100).repeat(counts), 2)
+    for step, i in enumerate(steps):
+        j = nearest_centre(X[[i]], centres)[0]
+        rate = 0.03 * (1 - decay * step / len(steps))
+        centres[j] += (rate if j // 2 == y[i] else -rate) * (X[i] - centres[j])
+    assert_allclose(host(model.cluster_centers_), centres)
+    assert_array_equal(start, X[:4])
+    labels, rows = nearest_centre(X, centres), backend.array(X)
+    assert_array_equal(host(model.labels_), labels)
+    assert_array_equal(host(model.predict_cluster(rows)), labels)
+    assert_array_equal(host(model.predict(rows)), labels // 2)
+    assert type(model.predict(rows)) is type(rows)
+    assert model.score(rows, y, counts) == pytest.approx(
+        np.average(labels // 2 == y, weights=counts)
+    )
+
+
+def test_several_prototypes_learn_a_chequerboard(backend):
+    X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
+    X, y = backend.array(X), np.where(X[:, 0] * X[:, 1] > 0, "even", "odd")
+    assert LVQ(2, random_state=0).fit(X, y).score(X, y) > 0.93
+
+
+def test_learning_improves_on_a_random_start(backend):
+    X = np.random.default_rng(0).normal(size=(400, 8))
+    X[200:] += 1.5
+    X, y = backend.array(X), np.arange(400) // 200
+    models = (LVQ(init="random", max_iter=epochs, random_state=0) for epochs in (0, 10))
+    before, after = (model.fit(X, y).score(X, y) for model in models)
+    assert before < after > 0.96
+
+
+def test_a_small_class_has_fewer_prototypes(backend):
+    X = backend.array([[0.0], [1], [2], [3], [9], [9], [9], [50], [70]])
+    model = LVQ(3, random_state=0).fit(X, list("aaaabbbcd"), sample_weight=[1] * 8 + [0])
+    assert model.prototype_classes_.tolist() == list("aaabc")
+
+
+def test_prototypes_that_run_away_are_reported():
+    X, y = blobs(500, 2, k=1), np.arange(500) % 5
+    with pytest.warns(ConvergenceWarning, match="driven far"):
+        LVQ(learning_rate=0.1, random_state=0).fit(X, y)
+    with pytest.raises(ValueError, match="driven far"):
+        LVQ(learning_rate=1, max_iter=100, random_state=0).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prototype_classes": [0, 1]}, "needs an array"),
+        ({"init": [[0], [1]], "prototype_classes": [0, 0]}, "lacks the class 1"),
+        ({"init": [[0], [1]], "prototype_classes": [0]}, "must have 2 entries"),
+        ({"init": [[0], [1], [2]]}, "must have shape"),
+        ({"learning_rate": 2}, "learning_rate"),
+    ],
+)
+def test_bad_parameters_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        LVQ(**options).fit([[0], [1]], [0, 1])
