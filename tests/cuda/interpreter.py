@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest.mock import patch
@@ -18,6 +19,8 @@ from triton.runtime.jit import JITFunction
 from covey.ops.cuda.launch import Fixed, map_leaves
 
 builder = interpreter.interpreter_builder
+# How often each Triton function has been called, by name.
+calls = Counter()
 
 
 def run(variant, programs, values):
@@ -46,6 +49,7 @@ def _rewritten(function):
 
 
 def _call(function, *arguments, **options):
+    calls[function.fn.__name__] += 1
     return _rewritten(function.fn)(*arguments, **options)
 
 

@@ -108,7 +108,7 @@ def _unwrap(value):
 
 def _wrap(value, order="K"):
     if isinstance(value, list | tuple):
-        return type(value)(map(_wrap, value))
+        return tuple(map(_wrap, value))
     is_array = isinstance(value, np.ndarray | np.generic)
     return ndarray(np.asarray(value, order=order)) if is_array else value
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from covey.ops import SQUARED_EUCLIDEAN, Distance, Finish, Term, portable, to_host
 from covey.ops.cuda import kernels
 from covey.ops.cuda.trials import sample_rows
+from tests.cuda import interpreter
 
 TERMS = [term for term in Term if term != Term.GIVEN]
 
@@ -112,10 +113,34 @@ def test_neighbours_in_several_passes_with_duplicates(cupy, d, k):
     assert_same(cupy, lambda ops, _, queries, targets: ops.nearest(queries, targets, k), X, X[:5])
 
 
+@pytest.mark.cuda_offline
+def test_the_walk_skips_most_pairs(simulated):
+    X = np.random.default_rng(0).random((4096, 2))
+    points = kernels.arrange(simulated.asarray(X), SQUARED_EUCLIDEAN, portable.extent(X))
+    near = kernels.arrange_beside(simulated.asarray(X[:32] * 0.05 + 0.3), points)
+    dense = kernels.subset(points, simulated.arange(256))
+
+    def pairs(search, *arguments):
+        interpreter.calls.clear()
+        search(*arguments)
+        return interpreter.calls["tile_keys"] * 32 * 16
+
+    everything = 32 * 4096
+    assert 0 < pairs(kernels.radius_counts, near, points, 0.03**2) < everything / 15
+    assert 0 < pairs(kernels.nearest, near, points, 3) < everything / 15
+    # Subtrees inside the radius count whole, and are enough to stop early.
+    assert 0 < pairs(kernels.radius_counts, near, points, 0.7**2) < everything / 3
+    assert pairs(kernels.radius_counts, near, points, 0.7**2, None, 10) < everything / 30
+    # Once labels agree, a round opens no tile.
+    assert pairs(kernels.radius_components, dense, 2.1) == 0
+
+
 @pytest.mark.parametrize("term", TERMS, ids=lambda term: term.name)
 def test_matrices(cupy, term):
     X, Y = sample_rows(18, 3, term).astype(np.float32), sample_rows(131, 3, term, seed=1)
     Y[5] = X[2]
+    if term == Term.JENSEN_SHANNON:
+        Y[6] = X[2] * np.array([1 + 1e-9, 1, 1.03])
     distance = Distance(term, Finish(term % 3), 1.0 + term % 2, 1.5)
     for dtype, rtol in (np.float32, 2e-7), (np.float64, 1e-11):
         matrix = kernels.pairwise(cupy.asarray(X[:3]), cupy.asarray(Y), distance, dtype).get()

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from covey.ops.distance import Term
+from covey.ops.distance import CLOSE_SERIES, CLOSE_SHARE, Term
 
 SQUARED = constexpr(Term.SQUARED.value)
 ABSOLUTE = constexpr(Term.ABSOLUTE.value)
@@ -14,6 +14,8 @@ POWER = constexpr(Term.POWER.value)
 JACCARD = constexpr(Term.JACCARD.value)
 KL = constexpr(Term.KL.value)
 JENSEN_SHANNON = constexpr(Term.JENSEN_SHANNON.value)
+_CLOSE_SHARE, _CLOSE_SERIES = constexpr(CLOSE_SHARE), constexpr(CLOSE_SERIES)
+_CLOSE_TERMS = constexpr(len(CLOSE_SERIES))
 
 # Logarithms and powers are long routines, so a thread takes fewer pairs of these terms.
 COSTLY_TERMS = (Term.POWER, Term.JENSEN_SHANNON)
@@ -52,7 +54,7 @@ def fold(
             log_a, log_b = tl.load(x + (d + column) * x_step), tl.load(y + (d + column) * y_step)
             total += tl.where(a > 0, a * (log_a - log_b), 0.0)
         elif TERM == JENSEN_SHANNON:
-            total += _toward_mean(a, b) + _toward_mean(b, a)
+            total += _divergence(a, b)
         else:
             total = add_gap(total, a - b, TERM)
         if TERM == JACCARD:
@@ -67,7 +69,7 @@ def fold(
     elif TERM == KL:
         total = tl.maximum(total, 0.0)
     elif TERM == JENSEN_SHANNON:
-        total = tl.maximum(total / 2, 0.0)
+        total = total * 0.5
     return total
 
 
@@ -93,6 +95,17 @@ def row_squares(x: tensor, y: tensor, d: tensor, live: tensor) -> tensor:
 def _square(x: tensor, y: tensor, live: tensor) -> tensor:
     gap = tl.load(x, live, 0.0).to(tl.float64) - tl.load(y, live, 0.0).to(tl.float64)
     return gap * gap
+
+
+@triton.jit
+def _divergence(a: tensor, b: tensor) -> tensor:
+    share = (a - b) / _or_one(a + b)
+    share *= share
+    series = tl.zeros_like(share)
+    for term in tl.static_range(_CLOSE_TERMS):
+        series = series * share + _CLOSE_SERIES[term]
+    far = _toward_mean(a, b) + _toward_mean(b, a)
+    return tl.where(share < _CLOSE_SHARE, (a + b) * share * series, far)
 
 
 @triton.jit
