@@ -190,12 +190,12 @@ def search_own_rows(pair: Pair, k: int, include_self: bool) -> tuple[Array, Arra
     if not include_self and k >= rows.n:
         raise ValueError(f"n_neighbors={k} is more than the {rows.n - 1} other rows to search.")
     distances, indices = search(pair, k + (not include_self))
-    own = rows.arange(rows.n)[:, None]
-    if not bool(xp.all(indices[:, :1] == own)):
-        # Duplicates with a lower index come before a row itself, and may even crowd it out.
-        passed = xp.cumulative_sum(xp.astype(indices[:, :-1] == own, xp.int32), axis=1) > 0
-        distances, indices = (
-            xp.concat([first, xp.where(passed, found[:, 1:], found[:, :-1])], axis=1)
-            for first, found in ((xp.zeros_like(distances[:, :1]), distances), (own, indices))
-        )
+    # Duplicates with a lower index come before a row itself, and may even crowd it out.
+    displaced = indices[:, 0] != rows.arange(rows.n)
+    if (own := xp.nonzero(displaced)[0][:, None]).shape[0]:
+        passed = xp.cumulative_sum(xp.astype(indices[displaced] == own, xp.int32), axis=1) > 0
+        for first, found in ((xp.zeros_like(own, dtype=xp.float64), distances), (own, indices)):
+            lists = found[displaced]
+            others = xp.where(passed[:, :-1], lists[:, 1:], lists[:, :-1])
+            found[displaced] = xp.concat([first, others], axis=1)
     return (distances, indices) if include_self else (distances[:, 1:], indices[:, 1:])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.frame import Frame, centred_frame
+from covey.ops.cpu.frame import WIDEST_SUBTRACTED, Frame, centred_frame
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.scalars import first_bit
@@ -24,11 +24,12 @@ from covey.ops.cpu.vector import (
 from covey.ops.distance import Distance, Finish, Term
 
 _NONE, _ARC = int(Finish.NONE), int(Finish.ARC)
-_NARROWEST_BY_PRODUCTS = 24
+_NARROWEST_FUSED = 8  # narrower squared keys have the bits of the searches' keys
 # Dot products lose too many digits for a pair whose key is below this share of its norms.
 _CANCELLED = 1e-3
-# With Y equal to X and at least this many columns, only half of the pairs are computed.
+# A matrix of cheap keys with fewer columns takes longer to turn over than to compute twice.
 _NARROWEST_MIRRORED = 48
+_COSTLY_TERMS = (Term.POWER, Term.JENSEN_SHANNON)
 _MOST_STRIPS = 128
 
 
@@ -42,13 +43,16 @@ class _Formula(NamedTuple):
     p: float
     finish: int
     divisor: float
+    fused: bool
     by_products: bool
 
 
 def pairwise(X: np.ndarray, Y: np.ndarray, distance: Distance, dtype: Any) -> np.ndarray:
     formula, left, right, mirrored, work = _prepare(X, Y, distance)
+    is_costly = distance.term in _COSTLY_TERMS or distance.finish == Finish.ARC
+    mirrored = mirrored and (is_costly or X.shape[1] >= _NARROWEST_MIRRORED)
     result = np.empty((len(X), len(Y)), dtype)
-    size = 2 if X.shape[1] > 128 else 1  # wide tiles share each trip to memory
+    size = 3 if X.shape[1] > 128 else 1  # wide tiles share each trip to memory
     args = size, mirrored, formula, left, right, ALL_LANES, result
     run(store_pairs, chunks(len(left.tiles.norms), size), work, *args, scratch=_new_keys)
     return result
@@ -65,7 +69,7 @@ def distance_sums(
     n_tiles, n_groups = len(left.tiles.norms), len(starts) - 1
     groups = np.repeat(np.arange(n_groups), np.diff(starts))
     weights = np.ones(len(Y)) if weights is None else np.array(weights)
-    size = max(2, chunks(n_tiles, _MOST_STRIPS)) if mirrored else 2
+    size = max(3, chunks(n_tiles, _MOST_STRIPS)) if mirrored else 3
     strips = chunks(n_tiles, size)
     sums = aligned((n_groups, n_tiles, LANES), float)
     # What a strip of tiles gives to later rows is kept apart, so that the order of sums is fixed.
@@ -82,7 +86,8 @@ def _prepare(
     X: np.ndarray, Y: np.ndarray, distance: Distance
 ) -> tuple[_Formula, _Side, _Side, bool, float]:
     d = X.shape[1]
-    by_products = distance.term == Term.SQUARED and d >= _NARROWEST_BY_PRODUCTS
+    fused = distance.term == Term.SQUARED and d >= _NARROWEST_FUSED
+    by_products = fused and d > WIDEST_SUBTRACTED
     frame = centred_frame(Y, None) if by_products else Frame(np.zeros(d), 1.0)
 
     def side(rows: np.ndarray) -> _Side:
@@ -91,10 +96,10 @@ def _prepare(
 
     left = side(X)
     formula = _Formula(
-        int(distance.term), distance.p, int(distance.finish), distance.divisor, by_products
+        int(distance.term), distance.p, int(distance.finish), distance.divisor, fused, by_products
     )
-    mirrored = Y is X and distance.term != Term.KL and d >= _NARROWEST_MIRRORED
-    cost = 1 if distance.term in (Term.POWER, Term.JENSEN_SHANNON) else 1 / 40
+    mirrored = Y is X and distance.term != Term.KL
+    cost = 1 if distance.term in _COSTLY_TERMS else 1 / 40
     return formula, left, left if Y is X else side(Y), mirrored, len(X) * len(Y) * (0.5 + d * cost)
 
 
@@ -109,8 +114,11 @@ def _fill_distances(
     """Set ``keys[i]`` to the distances from row i of tile `a` to tile `b`. Returns `a`'s rows."""
     count = min(LANES, len(left.X) - a * LANES)
     (others, other_norms), (tiles, norms) = left.tiles, right.tiles
-    if formula.by_products:
+    if formula.fused:
         fill_squares(tiles[b], norms[b], others[a], other_norms[a], lanes, count, keys)
+    else:
+        fill_terms(formula.term, formula.p, tiles[b], others[a], lanes, count, keys)
+    if formula.by_products:
         for i in range(count):
             close = bits(load(keys, i) <= (load(norms, b) + other_norms[a, i]) * _CANCELLED)
             while close:
@@ -118,15 +126,15 @@ def _fill_distances(
                 close &= close - 1
                 row = min(b * LANES + lane, len(right.X) - 1)
                 keys[i, lane] = exact_square(left.X, a * LANES + i, right.X, row)
-    else:
-        fill_terms(formula.term, formula.p, tiles[b], others[a], lanes, count, keys)
     for i in range(count):
         if formula.finish != _NONE:
             store(keys, i, sqrt(load(keys, i)))
         if formula.finish == _ARC:
             for lane in range(LANES):
                 keys[i, lane] = 2 * math.asin(min(keys[i, lane] / 2, 1.0))
-        if formula.divisor != 1:
+        if formula.divisor == 2:
+            store(keys, i, load(keys, i) * 0.5)
+        elif formula.divisor != 1:
             store(keys, i, load(keys, i) / formula.divisor)
     return count
 

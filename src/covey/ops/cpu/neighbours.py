@@ -1,16 +1,15 @@
 """The k nearest rows."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.frame import at_most
-from covey.ops.cpu.jit import inline, kernel
+from covey.ops.cpu.jit import aligned, inline, kernel
 from covey.ops.cpu.points import NO_ROW, Points, Ruler, Tree
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.scalars import first_bit
-from covey.ops.cpu.vector import LANES, bits, load
+from covey.ops.cpu.vector import LANES, bits, full_like, load, maximum, minimum, store, where
 from covey.ops.cpu.walk import (
     GUIDE,
     OUTSIDE,
@@ -26,7 +25,14 @@ from covey.ops.cpu.walk import (
     true_key,
 )
 
-_ONE = np.uint64(1)  # an unsigned index spares the check for a negative one
+
+class _Lists(NamedTuple):
+    """A tile's neighbours so far. Rows are held as floats, so that they move as the keys do."""
+
+    keys: np.ndarray  # (1 + k, LANES), sorted in each lane; the first is below any key
+    rows: np.ndarray
+    offers: np.ndarray  # (3, LANES): for each lane a key, the float before that, and a row
+    waiting: np.ndarray  # (LANES, 2): a pick, and the lanes of a leaf that it has yet to try
 
 
 def nearest(
@@ -39,9 +45,15 @@ def nearest(
         chunks(len(queries.tree.rows), size),
         search_work(queries, targets),
         *(size, queries.ruler, queries.tree, targets.tree, limit, keys, rows),
-        scratch=lambda: (make_walk(), np.empty((LANES, k)), np.empty((LANES, k), np.int32)),
+        scratch=lambda: (make_walk(), _new_lists(k)),
     )
     return keys, rows
+
+
+def _new_lists(k: int) -> _Lists:
+    keys, rows = aligned((2, 1 + k, LANES), float)
+    keys[0] = -1
+    return _Lists(keys, rows, aligned((3, LANES), float), np.empty((LANES, 2), np.int64))
 
 
 @kernel
@@ -56,15 +68,15 @@ def find_nearest(
     all_rows: Any,
     scratch: Any,
 ) -> None:
-    walk, keys, rows = scratch
-    worst = walk.own  # the key that each lane's next neighbour must not pass
+    walk, lists = scratch
+    keys, rows, k = lists.keys, lists.rows, all_keys.shape[1]
+    worst = keys[k]  # the key that each lane's next neighbour must not pass
     for task in claimed(tasks):
         first, last = span(task, size, len(queries.rows))
         for a in range(first, last):
-            for lane in range(LANES):
-                worst[lane] = limit
-                for place in range(keys.shape[1]):
-                    keys[lane, place], rows[lane, place] = limit, NO_ROW
+            for place in range(1, k + 1):
+                store(keys, place, full_like(load(worst, 0), limit))
+                store(rows, place, full_like(load(worst, 0), NO_ROW))
             set_reach(ruler.filter, queries, a, load(worst, 0), walk)
             depth = start(ruler, queries, a, targets, np.int64(1), walk)
             while depth:
@@ -72,62 +84,75 @@ def find_nearest(
                 node, lanes = walk.stack[depth, 0], walk.stack[depth, 1]
                 lanes &= bits(load(walk.gaps, depth) <= load(walk.reach, GUIDE))
                 # Among duplicates only a lower row can win, which keeps them from being quadratic.
-                full = lanes & bits(load(worst, 0) <= 0.0)
-                while full:
-                    lane = first_bit(full)
-                    full &= full - 1
-                    lanes ^= np.int64(targets.first_row[node] > rows[lane, -1]) << lane
+                full = bits(load(worst, 0) <= 0.0)
+                lanes &= ~(full & bits(load(rows, k) < targets.first_row[node]))
                 if not lanes:
                     continue
                 b = tile_of(targets, node)
                 if b < 0:
                     depth = descend(ruler, queries, a, targets, node, lanes, walk, depth)
                     continue
-                for i in range(measure(ruler, queries, a, targets, b, lanes, walk)):
-                    _offer(ruler.filter, queries, a, targets, b, walk, i, keys, rows)
-                set_reach(ruler.filter, queries, a, load(worst, 0), walk)
+                count = measure(ruler, queries, a, targets, b, lanes, walk)
+                _offer(ruler.filter, queries, a, targets, b, count, walk, lists)
             for lane in range(LANES):
                 if queries.alive[a] >> lane & 1:
                     query = queries.rows[a, lane]
-                    for place in range(keys.shape[1]):
-                        found = rows[lane, place] != NO_ROW
-                        all_keys[query, place] = keys[lane, place] if found else math.inf
-                        all_rows[query, place] = rows[lane, place] if found else -1
+                    for place in range(k):
+                        key, row = keys[place + 1, lane], rows[place + 1, lane]
+                        all_keys[query, place] = key if row != NO_ROW else math.inf
+                        all_rows[query, place] = row if row != NO_ROW else -1
 
 
 @inline
 def _offer(
-    filter: Any,
-    queries: Tree,
-    a: int,
-    targets: Tree,
-    b: int,
-    walk: Walk,
-    i: int,
-    keys: Any,
-    rows: Any,
+    filter: Any, queries: Tree, a: int, targets: Tree, b: int, count: int, walk: Walk, lists: _Lists
 ) -> None:
-    """Offer the rows of tile `b` to the sorted list of pick `i`."""
-    pick, computed = np.uint32(walk.picks[i]), load(walk.keys, i)
-    lanes = bits(computed <= walk.reach[OUTSIDE, pick]) & targets.alive[b]
-    keys, rows, last = keys[pick], rows[pick], np.uint64(keys.shape[1] - 1)
-    while lanes:
-        lane = first_bit(lanes)
-        lanes &= lanes - 1
-        key, row = true_key(filter, queries, a, targets, b, walk, i, lane), targets.rows[b, lane]
-        if not _precedes(key, row, keys[last], rows[last]):
-            continue
-        place = last
-        while place and _precedes(key, row, keys[place - _ONE], rows[place - _ONE]):
-            keys[place], rows[place] = keys[place - _ONE], rows[place - _ONE]
-            place -= _ONE
-        keys[place], rows[place] = key, row
-        walk.own[pick] = reach = keys[last]
-        if filter is not None:
-            reach = at_most(filter.slack, reach * filter.scale, queries.tiles.norms[a, pick])
-        lanes &= bits(computed <= reach)
+    """Offer the rows of tile `b` to the picks, in rounds where each takes one that is in reach.
+
+    The lists then move together, with no branch on where each row belongs.
+    """
+    offers, waiting = lists.offers, lists.waiting
+    for i in range(count):
+        waiting[i, 0], waiting[i, 1] = i, targets.alive[b]
+    count = _keep_in_reach(waiting, count, walk)
+    while count:
+        store(offers, 0, full_like(load(offers, 0), math.inf))
+        store(offers, 2, full_like(load(offers, 0), math.inf))
+        for j in range(count):
+            i, lanes = waiting[j, 0], waiting[j, 1]
+            pick, lane = np.uint32(walk.picks[np.uint64(i)]), np.uint64(first_bit(lanes))
+            waiting[j, 1] = lanes & (lanes - 1)
+            key = true_key(filter, queries, a, targets, b, walk, np.uint64(i), lane)
+            before = np.int64(np.float64(key).view(np.int64) - 1).view(np.float64)
+            offers[0, pick], offers[1, pick] = key, before if key > 0 else -0.5
+            offers[2, pick] = targets.rows[np.uint64(b), lane]
+        _insert(lists.keys, lists.rows, load(offers, 0), load(offers, 1), load(offers, 2))
+        set_reach(filter, queries, a, load(lists.keys, len(lists.keys) - 1), walk)
+        count = _keep_in_reach(waiting, count, walk)
 
 
 @inline
-def _precedes(key: float, row: int, other_key: float, other_row: int) -> bool:
-    return key < other_key or (key == other_key and row < other_row)
+def _keep_in_reach(waiting: Any, count: int, walk: Walk) -> int:
+    """Drop the waiting lanes that are out of reach, and the picks that then have none."""
+    kept = np.uint64(0)
+    for j in range(count):
+        i = np.uint64(waiting[j, 0])
+        reach = walk.reach[OUTSIDE, np.uint32(walk.picks[i])]
+        lanes = waiting[j, 1] & bits(load(walk.keys, i) <= reach)
+        waiting[kept, 0], waiting[kept, 1] = i, lanes
+        kept += np.uint64(lanes != 0)
+    return int(np.int64(kept))
+
+
+@inline
+def _insert(keys: Any, rows: Any, key: Any, before: Any, row: Any) -> None:
+    """Put each lane's offer in its place, if it has one. An equal key yields to a lower row."""
+    place = len(keys) - 1
+    own_keys, own_rows = load(keys, place), load(rows, place)
+    moves = own_keys > where(own_rows > row, before, key)
+    while bits(moves):
+        left_keys, left_rows = load(keys, place - 1), load(rows, place - 1)
+        left_moves = left_keys > where(left_rows > row, before, key)
+        store(keys, place, maximum(left_keys, minimum(key, own_keys)))
+        store(rows, place, where(left_moves, left_rows, where(moves, row, own_rows)))
+        own_keys, own_rows, moves, place = left_keys, left_rows, left_moves, place - 1
