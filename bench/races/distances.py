@@ -1,0 +1,96 @@
+import numpy as np
+import sklearn.metrics
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.special import rel_entr
+from sklearn.neighbors import NearestNeighbors
+
+import covey
+from bench.inputs import real
+from bench.race import Race, peer
+from covey.config import thread_count
+from covey.ops import to_host
+
+K = 10
+METRICS = [
+    *("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "seuclidean"),
+    *("mahalanobis", "cosine", "correlation", "jaccard", "hamming", "kl", "jensenshannon"),
+]
+
+
+def mean_distance(X, distances):
+    return f"mean {to_host(distances).mean(dtype=float):.7g}"
+
+
+def neighbours(name, rows, peers):
+    def own(X):
+        return covey.nearest_neighbors(X, K, include_self=True)[0]
+
+    def scikit_learn(X):
+        return NearestNeighbors(n_neighbors=K, n_jobs=thread_count()).fit(X).kneighbors(X)[0]
+
+    def tree(X):
+        return KDTree(X, balanced_tree=False).query(X, K, workers=thread_count())[0]
+
+    def faiss(X):
+        return np.sqrt(np.maximum(peer("faiss").knn(X, X, K)[0], 0))
+
+    entrants = {"scikit-learn": scikit_learn, "SciPy": tree, "faiss": faiss}
+    chosen = {who: entrants[who] for who in peers}
+    title = f"{name}[:{rows}]" if rows else name
+    return Race("neighbours", f"{title}, k={K}", real(name, rows), own, chosen, mean_distance)
+
+
+def suited_to(metric, X):
+    match metric:
+        case "jaccard":
+            return np.median(X) < X
+        case "kl" | "jensenshannon":
+            return np.abs(X) + 1
+        case "haversine":
+            return np.radians(X)
+        case "seuclidean" | "mahalanobis":  # SciPy cannot take a column that is constant
+            return X + np.random.default_rng(0).random(X.shape)
+    return X
+
+
+def divergences(X):
+    X = X / X.sum(axis=1, keepdims=True)
+    return np.array([rel_entr(row, X).sum(axis=1) for row in X])
+
+
+def matrix(metric, name, rows, dtype=np.float64):
+    params = {"p": 3} if metric == "minkowski" else {}
+    entrants = {
+        "scikit-learn": lambda X: sklearn.metrics.pairwise_distances(X, metric=metric, **params),
+        "SciPy": divergences if metric == "kl" else lambda X: cdist(X, X, metric, **params),
+    }
+    if metric == "mahalanobis" and name == "fashion_mnist":
+        # The peers take d * d steps for each pair, and so get few rows and a given matrix.
+        rows, params["VI"] = 100, np.eye(784) + 1 / 784
+    if metric in ("kl", "jensenshannon"):
+        del entrants["scikit-learn"]
+    if metric == "haversine":
+        del entrants["SciPy"]
+    return Race(
+        "pairwise distances",
+        f"{metric}, {name}[:{rows}], {np.dtype(dtype)}",
+        lambda: suited_to(metric, real(name, rows, dtype)()),
+        lambda X: covey.pairwise_distances(X, metric=metric, **params),
+        entrants,
+        mean_distance,
+    )
+
+
+# The peers that are left out take many times as long as these.
+RACES = [
+    neighbours("geonames_cities", None, ["scikit-learn", "SciPy"]),
+    neighbours("letter", None, ["scikit-learn", "SciPy", "faiss"]),
+    neighbours("fashion_mnist", 20_000, ["scikit-learn", "faiss"]),
+    *(matrix(metric, "geonames_cities", 3000) for metric in [*METRICS, "haversine"]),
+    *(matrix(metric, "letter", 2000) for metric in METRICS),
+    *(matrix(metric, "fashion_mnist", 1000) for metric in METRICS),
+    # On float32 rows, scikit-learn takes these products in float32, and covey in float64.
+    matrix("cosine", "letter", 2000, np.float32),
+    matrix("cosine", "fashion_mnist", 1000, np.float32),
+]
