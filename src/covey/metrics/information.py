@@ -208,8 +208,6 @@ def _share_known(table: Table, information: float) -> float:
 
 def _information(table: Table) -> float:
     xp = table.xp
-    if table.n == 0:
-        raise ValueError("contingency must hold counts, but all of it is zero.")
     counts = xp.astype(table.counts, xp.float64)
     by_class = xp.astype(xp.take(table.class_sizes, table.classes), xp.float64)
     by_cluster = xp.astype(xp.take(table.cluster_sizes, table.clusters), xp.float64)

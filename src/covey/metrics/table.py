@@ -1,5 +1,6 @@
 """The contingency table of two partitions, as its occupied cells: never more than the rows."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -7,9 +8,9 @@ from typing import Any, NamedTuple
 import array_api_compat as compat
 from scipy import sparse
 
-from covey.data import read_rows
-from covey.data.graphs import read_graph
+from covey.data.containers import as_array
 from covey.data.labels import as_labels, find_groups, groups_beside, tally
+from covey.data.rows import check_shape
 from covey.ops import Array, namespace
 from covey.ops.arrays import current_device, move, to_working_device
 
@@ -76,18 +77,21 @@ def read_table(labels_true: Any, labels_pred: Any) -> Iterator[Table]:
 def read_counts(contingency: Any) -> Iterator[Table]:
     """A user's own table, dense or sparse. Its counts are float64, and it may have empty lines."""
     if sparse.issparse(contingency):
-        rows = read_graph(contingency, None, None)
-        rows.X.eliminate_zeros()
-        cells = rows.X.tocoo()
-        margins = rows.X.sum(axis=1), rows.X.sum(axis=0)
-        yield Table(cells.row, cells.col, cells.data, *margins, cells.data.sum(), rows.home)
-        return
-    with read_rows(contingency, job="given", name="contingency") as rows:
-        xp = rows.xp
-        counts = xp.astype(rows.X, xp.float64)
-        if bool(xp.min(counts) < 0):
-            raise ValueError("contingency must hold counts, but has a negative value.")
-        classes, clusters = xp.nonzero(counts)
-        margins = xp.sum(counts, axis=1), xp.sum(counts, axis=0)
+        matrix = sparse.csr_array(contingency, dtype=float, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    else:
+        matrix = to_working_device(as_array(contingency, "contingency"), None)
+    check_shape(tuple(matrix.shape), "contingency", most_columns=math.inf)
+    with current_device(matrix):
+        xp = namespace(matrix)
+        if sparse.issparse(matrix):
+            places, counts = matrix.tocoo().coords, matrix.data
+        else:
+            matrix = xp.astype(matrix, xp.float64)
+            places, counts = xp.nonzero(matrix), matrix[matrix != 0]
         n = float(xp.sum(counts))
-        yield Table(classes, clusters, counts[counts > 0], *margins, n, rows.home)
+        if not 0 < n < math.inf or bool(xp.min(counts) < 0):
+            raise ValueError("contingency must hold counts: finite, none negative, not all zero.")
+        margins = xp.sum(matrix, axis=1), xp.sum(matrix, axis=0)
+        yield Table(places[0], places[1], counts, *margins, n, (xp, counts.device))

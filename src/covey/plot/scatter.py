@@ -85,7 +85,7 @@ def clusters(
     ]:
         _draw_points(ax, points[chosen], shades[chosen], rows.n, {"ms": size, **style})
         if chosen.any() and (name != "core" or core_indices is not None):
-            key = {**style, "mew": 1, "ms": 5, "color": GREY if name == "noise" else INK}
+            key: Any = {**style, "mew": 1, "ms": 5, "color": GREY if name == "noise" else INK}
             keys.insert(0, Line2D([], [], linestyle="", label=name, **key))
     if stars is not None:
         stars[:, 1] += (rows.n - 1) / 2 if rows.d == 1 else 0
