@@ -3,31 +3,20 @@
 from covey.data import Random, Rows
 from covey.distances.transforms import unit_length
 from covey.ops import Array, namespace
-from covey.partition.centre_model import best_of
-from covey.partition.lloyd import Lloyd, Solution
-from covey.partition.seeding import greedy_seeds
+from covey.partition.kmeans import KMeans
 
 METHODS = ("kmeans", "discretize", "cluster_qr")
-_KMEANS_ITERATIONS, _KMEANS_TOLERANCE, _MOST_ROTATIONS = 300, 1e-4, 30
+_MOST_ROTATIONS = 30
 
 
 def assign(method: str, embedding: Array, k: int, runs: int, rows: Rows, random: Random) -> Array:
-    """Labels by one of `METHODS`. `rows` gives the backend."""
+    """Labels by one of `METHODS`."""
     if method == "kmeans":
-        return _by_kmeans(rows.with_values(embedding), k, runs, random)
+        model = KMeans(k, n_init=runs, random_state=random.generator)
+        return model.fit_predict(embedding / rows.xp.max(rows.xp.abs(embedding)))
     return (
         _by_pivots(embedding) if method == "cluster_qr" else _by_rotation(embedding, rows, random)
     )
-
-
-def _by_kmeans(rows: Rows, k: int, runs: int, random: Random) -> Array:
-    lloyd = Lloyd(rows, k, rows.extent)
-
-    def run() -> Solution:
-        centres = rows.values_at(greedy_seeds(rows, k, random))
-        return lloyd.run(centres, _KMEANS_ITERATIONS, _KMEANS_TOLERANCE, lambda: None)
-
-    return best_of(runs, run).labels
 
 
 def _by_pivots(embedding: Array) -> Array:
