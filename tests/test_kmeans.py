@@ -68,7 +68,7 @@ def test_an_emptied_centre_moves_to_the_farthest_row(backend):
 
 @pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
 @pytest.mark.parametrize(
-    "init", ["k-means++", "k-means||", "random", np.zeros((12, 2))], ids=range(4)
+    "init", ["k-means++", "k-means||", "random", np.zeros((12, 2))], ids=list("abcd")
 )
 def test_no_cluster_is_empty_among_duplicates(backend, estimator, init):
     X = np.r_[np.zeros((700, 2)), np.ones((90, 2)), reference.blobs(10, 2)]
@@ -92,7 +92,7 @@ def test_too_few_distinct_rows(backend, estimator):
 def test_tight_clusters_far_from_the_origin(backend, estimator):
     random = np.random.default_rng(0)
     corners = 0.003 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]]).repeat(100, axis=0)
-    X = ((35, 139) + corners + random.normal(0, 2e-4, (400, 2))).astype(np.float32)
+    X = (np.array([35, 139]) + corners + random.normal(0, 2e-4, (400, 2))).astype(np.float32)
     model = estimator(4, random_state=0).fit(backend.array(X))
     labels = host(model.labels_)
     assert reference.as_sets(labels) == reference.as_sets(np.arange(400) // 100)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
 from covey.data import Rows
+from covey.ops.arrays import is_on_cuda, to_host
 from covey.parameters import check_integer
 
 
@@ -18,6 +19,13 @@ class Estimator(BaseEstimator):
     device: str | None
     verbose: int
     n_features_in_: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle of a model that was fitted on a GPU must open where there is none.
+        state = super().__getstate__()
+        return {
+            name: to_host(value) if is_on_cuda(value) else value for name, value in state.items()
+        }
 
     def _store(self, X: Any, rows: Rows, **fitted: Any) -> None:
         """Replace the fitted state. A fit calls this last, so that a failure changes nothing."""

@@ -4,14 +4,14 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from covey.data.containers import as_floats
-from covey.data.rows import Rows, check_values
-from covey.ops import Array, Extent, backend_for, to_host
-from covey.ops.arrays import to_working_device
+from covey.data.rows import Rows, check_values, rebuild
+from covey.ops import Array, Extent, to_host
+from covey.ops.arrays import move, namespace, to_working_device
 
 
 class Part(NamedTuple):
@@ -25,16 +25,14 @@ class Part(NamedTuple):
     steps: tuple[Callable[[Rows], Rows], ...]
     extent: Extent
     single: bool
-    job: str
     device: str | None
 
     def load(self, values: Array) -> Rows:
-        X = as_floats(
-            to_working_device(values if self.kept is None else values[self.kept], self.device)
-        )
-        rows = Rows(
-            X, self.extent, backend_for(X, self.job, other_rows=2**30), (np, "cpu"), self.single
-        )
+        X = to_working_device(values, self.device)
+        if self.kept is not None:
+            X = X[move(self.kept, namespace(X), X.device)]
+        X = as_floats(X)
+        rows = rebuild(X, self.extent, self.single)
         for step in self.steps:
             rows = step(rows)
         weights = None if self.weights is None else rows.beside(self.weights)
@@ -76,7 +74,6 @@ class Blocks(Rows):
     """`X` has the columns, type and device of the rows, but none of them. The weights are whole."""
 
     source: Source = field(kw_only=True)
-    job: str = field(kw_only=True)
     target: str | None = field(kw_only=True)  # the user's `device`
     kept: np.ndarray | None = None
     steps: tuple[Callable[[Rows], Rows], ...] = ()
@@ -119,6 +116,14 @@ class Blocks(Rows):
     def batches(self, indices: Array, size: int) -> Iterator[Rows]:
         return self.take(indices).batches(self.arange(indices.shape[0]), size)
 
+    def tasks(self, function: Callable[..., Any]) -> list[Any]:
+        """For a Dask array: `map` as Dask tasks, from which more can be built."""
+        return cast(Any, self.source).tasks(*self._plan(), function, ())
+
+    @property
+    def firsts(self) -> list[int]:
+        return [part.first for part in self._plan()[0]]
+
     def checked(self, name: str) -> "Blocks":
         """These rows with their true extent, after a pass that refuses bad values."""
         return replace(self, extent=reduce(Extent.including, self.map(_checked_extent, name)))
@@ -143,7 +148,7 @@ class Blocks(Rows):
         return self.notes["plan"]
 
     def _part(self, *place: Any) -> Part:
-        return Part(*place, self.steps, self.extent, self.single, self.job, self.target)
+        return Part(*place, self.steps, self.extent, self.single, self.target)
 
 
 def call_on_block(

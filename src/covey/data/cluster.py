@@ -29,13 +29,12 @@ class Cluster:
         self._client = _current_client()
         if array.numblocks[1] > 1:
             array = array.rechunk({1: -1})
-        # Workers can spill what they keep. A local scheduler would hold it all in this process.
-        array = array.persist() if self._client else array.copy()
+        (array,) = kept_on_workers([array.copy()])
         if np.isnan(array.shape).any():
             array = array.compute_chunk_sizes()
         self.array = array
         self.bounds = np.cumsum([0, *array.chunks[0]])
-        self._chunks = array.to_delayed()[:, 0]
+        self._chunks = array.to_delayed(optimize_graph=False)[:, 0]
         self._name: str = uuid.uuid4().hex
 
     def chunks(self, parts: list[Part]) -> Iterator[Array]:
@@ -54,8 +53,7 @@ class Cluster:
     def join(
         self, parts: list[Part], key: object, function: Callable[..., Any], args: Any, like: Array
     ) -> Array:
-        # These tasks may run long after the fit, so they leave no notes.
-        tasks, pieces = self._tasks(None, parts, key, function, args), []
+        tasks, pieces = self.tasks(parts, key, function, args), []
         for part, task in zip(parts, tasks, strict=True):
             size = self.array.chunks[0][part.chunk] if part.kept is None else len(part.kept)
             pieces.append(dask.array.from_delayed(task, (size, *like.shape[1:]), meta=like[:0]))
@@ -74,6 +72,10 @@ class Cluster:
         if self._client:
             self._client.run(_forget, self._name, on_error="ignore")
 
+    def tasks(self, *job: Any) -> list[Any]:
+        """`map`, not yet run. These tasks may run long after the fit, so they leave no notes."""
+        return self._tasks(None, *job)
+
     def _tasks(
         self,
         name: str | None,
@@ -82,24 +84,42 @@ class Cluster:
         function: Callable[..., Any],
         args: Any,
     ) -> list[Any]:
-        # One opaque object for all the tasks, which Dask then neither searches nor copies.
-        job = dask.delayed(partial(_run, name, key, get_config(), function, args), traverse=False)
-        return [job(self._chunks[part.chunk], dask.delayed(partial(Part, *part))) for part in parts]
+        run = task(_run, name=name, key=key, function=function, args=args)
+        return [run(self._chunks[p.chunk], dask.delayed(partial(Part, *p))) for p in parts]
+
+
+def task(function: Callable[..., Any], /, **fixed: Any) -> Any:
+    """`function` as a Dask task, under the caller's settings.
+
+    The `fixed` arguments are one opaque object for all its calls, which Dask then neither searches
+    nor copies.
+    """
+    # The scheduler already runs a task on each core.
+    settings = get_config()._replace(n_threads=1)._asdict()
+    return dask.delayed(partial(_configured, settings, partial(function, **fixed)), traverse=False)
+
+
+def kept_on_workers(tasks: list[Any]) -> list[Any]:
+    """Tasks whose results are computed once, if there are workers that can spill them to disk."""
+    return list(dask.persist(*tasks)) if _current_client() else tasks
+
+
+def _configured(settings: dict[str, Any], function: Callable[..., Any], *args: Any) -> Any:
+    with config_context(**settings):
+        return function(*args)
 
 
 def _run(
-    name: str | None,
-    key: object,
-    config: Any,
-    function: Callable[..., Any],
-    args: Any,
     values: Array,
     make_part: Callable[[], Part],
+    name: str | None,
+    key: object,
+    function: Callable[..., Any],
+    args: Any,
 ) -> Any:
     part = make_part()
     notes = {} if name is None else _notes[name][key, part.chunk]
-    # The scheduler already runs a task on each core.
-    with config_context(**config._replace(n_threads=1)._asdict()), current_device(values):
+    with current_device(values):
         return call_on_block(values, part, notes, function, args)
 
 

@@ -9,12 +9,16 @@ from scipy import sparse
 
 from covey.ops import Array, namespace
 from covey.ops.arrays import contiguous
+from covey.ops.dispatch import as_float32
 
 
 def as_array(values: Any, name: str) -> Array:
     """`values` as an array of real numbers, in its own library and on its own device."""
     if sparse.issparse(values):
-        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+        raise TypeError(
+            f"{name} is sparse, but dense data is required here. Use {name}.toarray(), or KMeans, "
+            "MiniBatchKMeans, BisectingKMeans or DBSCAN."
+        )
     if compat.is_dask_array(values):
         raise TypeError(
             f"{name} is a Dask array, but this needs all of its rows in one place. Use "
@@ -42,7 +46,7 @@ def as_floats(array: Array) -> Array:
         narrow = xp.iinfo(array.dtype).bits <= 16
     else:
         narrow = xp.finfo(array.dtype).bits <= 32
-    return contiguous(array, xp.float32 if narrow else xp.float64)
+    return as_float32(array) if narrow else contiguous(array, xp.float64)
 
 
 def place(index: Any, columns: Any = None) -> str:

@@ -65,7 +65,7 @@ def read_groups(labels: Any, rows: Rows) -> Groups:
     array = as_labels(labels, "labels")
     if array.shape[0] != rows.n:
         raise ValueError(f"X has {rows.n} rows, but there are {array.shape[0]} labels.")
-    return groups_beside(array, "labels", rows.X)
+    return groups_beside(array, "labels", rows.arange(0))
 
 
 def groups_beside(labels: Array, name: str, like: Array) -> Groups:

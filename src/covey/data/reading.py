@@ -6,13 +6,15 @@ from typing import Any
 
 import array_api_compat as compat
 import numpy as np
+from scipy import sparse
 
 from covey.config import get_config
 from covey.data.blocks import Blocks, Source
 from covey.data.containers import as_array, as_floats
-from covey.data.rows import SMALLEST, Rows, check_shape, check_values, with_weights
+from covey.data.rows import MOST_ROWS, SMALLEST, Rows, check_shape, check_values, with_weights
+from covey.data.sparse_rows import read_sparse
 from covey.data.stream import Stream
-from covey.ops import Extent, backend_for, namespace
+from covey.ops import backend_for, namespace
 from covey.ops.arrays import check_device, current_device, fits_on_gpu, to_working_device
 
 
@@ -25,6 +27,7 @@ def read_rows(
     device: Any = None,
     other_rows: int = 0,
     in_blocks: bool = False,
+    takes_sparse: bool = False,
 ) -> Iterator[Rows]:
     """Check a user's rows and weights, and work on them inside a ``with`` block.
 
@@ -33,33 +36,34 @@ def read_rows(
     """
     device = check_device(device)
     with ExitStack() as stack:
-        source = _source_of(X, device) if in_blocks else None
-        if source is None:
-            array = as_array(X, "X")
-            check_shape(tuple(array.shape), "X")
-        else:
+        if takes_sparse and sparse.issparse(X):
+            rows: Rows = read_sparse(X, device)
+        elif in_blocks and (source := _source_of(X, device)):
             stack.enter_context(closing(source))
-            array = as_array(source.read(np.zeros(1, np.int64)), "X")
-        home = namespace(array), compat.device(array)
-        single = array.dtype == home[0].float32
-        array = to_working_device(array, device)
-        stack.enter_context(current_device(array))
-        array = as_floats(array)
-        if source is None:
-            ops = backend_for(array, job, other_rows)
-            rows = Rows(array, ops.extent(array), ops, home, single)
-            check_values(array, rows.extent, "X", getattr(X, "columns", None))
+            first = _read_whole(source.read(np.zeros(1, np.int64)), job, device, MOST_ROWS, stack)
+            fields = first.X[:0, :], first.extent, first.ops, first.home, first.single
+            rows = Blocks(*fields, source=source, target=device).checked("X")
         else:
-            ops, unknown = backend_for(array, job, other_rows=2**30), Extent(0.0, 0.0, 0)
-            rows = Blocks(
-                array[:0, :], unknown, ops, home, single, source=source, job=job, target=device
-            )
-            rows = rows.checked("X")
+            rows = _read_whole(X, job, device, other_rows, stack)
         if 0 < rows.extent.largest < SMALLEST:
             raise ValueError(f"All of X is below {SMALLEST:g} in size. Rescale it.")
         if compat.is_dask_array(sample_weight):
             sample_weight = sample_weight.compute()
         yield rows if sample_weight is None else with_weights(rows, sample_weight)
+
+
+def _read_whole(X: Any, job: str, device: str | None, other_rows: int, stack: ExitStack) -> Rows:
+    array = as_array(X, "X")
+    check_shape(tuple(array.shape), "X")
+    home = namespace(array), compat.device(array)
+    single = array.dtype == home[0].float32
+    array = to_working_device(array, device)
+    stack.enter_context(current_device(array))
+    array = as_floats(array)
+    ops = backend_for(array, job, other_rows)
+    rows = Rows(array, ops.extent(array), ops, home, single)
+    check_values(array, rows.extent, "X", getattr(X, "columns", None))
+    return rows
 
 
 def _source_of(X: Any, device: str | None) -> Source | None:
@@ -73,7 +77,7 @@ def _source_of(X: Any, device: str | None) -> Source | None:
         check_shape(cluster.array.shape, "X")
         return cluster
     in_memory = type(X) is np.ndarray and not isinstance(X.base, np.memmap)
-    is_store = not compat.is_array_api_obj(X) and not hasattr(X, "tocsr")
+    is_store = not compat.is_array_api_obj(X) and not sparse.issparse(X)
     dtype = getattr(X, "dtype", None)
     if not (type(X) in (np.ndarray, np.memmap) or is_store) or not isinstance(dtype, np.dtype):
         return None

@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import array_api_compat as compat
 from scipy import sparse
 
 from covey.data.containers import as_array, as_floats, place
-from covey.ops import Array, Backend, Extent, SumGrid, namespace, portable, to_host
+from covey.ops import Array, Backend, Extent, SumGrid, backend_for, namespace, portable, to_host
 from covey.ops.arrays import (
     contiguous,
+    coordinate_order,
     device_memory,
     move,
 )
@@ -52,6 +53,10 @@ class Rows:
     @property
     def device(self) -> Any:
         return getattr(self.X, "device", "cpu")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Blocks travel between Dask's workers, and a backend or a namespace cannot be pickled.
+        return rebuild, (self.X, self.extent, self.single, self.weights)
 
     def beside(self, array: Array, dtype: Any = None) -> Array:
         """`array` on the rows' device."""
@@ -120,6 +125,13 @@ class Rows:
         X = contiguous(X, X.dtype)
         return replace(self, X=X, extent=self.ops.extent(X))
 
+    def is_nonzero(self) -> Array:
+        return self.xp.any(self.X != 0, axis=1)
+
+    def coordinate_order(self) -> Array:
+        """The order of the rows by their first column, then their second, and so on."""
+        return coordinate_order(self.X)
+
     def with_weight(self) -> "Rows":
         """The rows whose weight is not zero."""
         if self.weights is None:
@@ -143,6 +155,12 @@ class Rows:
         """The grids on which weighted sums are exact: of these rows, or of others in `extent`."""
         weights = None if self.weights is None else portable.extent(self.weights[:, None])
         return SumGrid.for_rows(self.n, extent or self.extent, weights)
+
+
+def rebuild(X: Array, extent: Extent, single: bool, weights: Array | None = None) -> Rows:
+    """Checked rows that are part of something large, and so never take the path for tiny inputs."""
+    ops = backend_for(X, "centres", other_rows=MOST_ROWS)
+    return Rows(X, extent, ops, (namespace(X), X.device), single, weights)
 
 
 def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:
@@ -220,6 +238,10 @@ def check_values(
     row, column = divmod(first, math.prod(array.shape[1:]))
     index = (first_row + row, column)[: array.ndim]
     where = place(index, None if columns is None else list(columns))
+    refuse_value(value, name, where)
+
+
+def refuse_value(value: float, name: str, where: str) -> NoReturn:
     if math.isfinite(value):
         raise ValueError(f"{name} has {value:g} at {where}; the limit is {LARGEST:g}. Rescale it.")
     raise ValueError(f"{name} contains {'NaN' if math.isnan(value) else 'infinity'} at {where}.")

@@ -12,6 +12,7 @@ import numpy as np
 from covey.config import get_config
 from covey.data.blocks import Part, call_on_block
 from covey.ops import Array, namespace
+from covey.ops.dispatch import sent_ahead
 
 _MOST_BLOCK_BYTES = 2**25
 # Reading this much in one slice costs about as much as starting another.
@@ -32,7 +33,8 @@ class Stream:
         self._notes: dict[Any, dict[Any, Any]] = defaultdict(dict)
 
     def chunks(self, parts: list[Part]) -> Iterator[Array]:
-        return (self._slice(*self.bounds[part.chunk : part.chunk + 2]) for part in parts)
+        read = (self._slice(*self.bounds[part.chunk : part.chunk + 2]) for part in parts)
+        return sent_ahead(read, parts[0].device)
 
     def map(self, parts: list[Part], key: object, function: Callable[..., Any], args: Any) -> Any:
         for part, values in zip(parts, self.chunks(parts), strict=True):

@@ -2,7 +2,7 @@
 
 from covey.data import Rows
 from covey.distances.metric import Metric
-from covey.ops import Array, namespace
+from covey.ops import Array
 from covey.ops.contract import Points
 
 
@@ -29,16 +29,7 @@ def label_by_nearest(
     reach = float(xp.max(xp.where(tied, keys[:, 0], 0.0)))
     near = ops.radius_counts(points, doubtful, reach, enough=1) > 0
     rivals = xp.nonzero(near & (labels >= 0))[0]
-    rivals = xp.take(rivals, coordinate_order(rows.take(rivals).X))
+    rivals = xp.take(rivals, rows.take(rivals).coordinate_order())
     winners = ops.nearest(doubtful, ops.arrange_beside(rows.take(rivals).X, points), 1, reach)[1]
     result[tied] = xp.take(labels, xp.take(rivals, winners[:, 0]))
     return result
-
-
-def coordinate_order(X: Array) -> Array:
-    """The order of the rows by their first column, then their second, and so on."""
-    xp = namespace(X)
-    order = xp.argsort(X[:, -1], stable=True)
-    for column in range(X.shape[1] - 2, -1, -1):
-        order = xp.take(order, xp.argsort(xp.take(X[:, column], order), stable=True))
-    return order

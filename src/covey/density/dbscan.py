@@ -1,18 +1,24 @@
 """DBSCAN, as three searches that store no neighbourhood."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
+import array_api_compat as compat
+from scipy import sparse
 from sklearn.base import ClusterMixin
 
 from covey.data import Rows
-from covey.data.rows import read_more_rows
+from covey.data.blocks import Blocks
+from covey.data.containers import as_floats
+from covey.data.sparse_rows import SparseRows, read_sparse
 from covey.density.border import label_by_nearest
+from covey.density.cells import Reach
 from covey.distances.metric import Metric, settle_metric
 from covey.distances.reading import check_square, read_measurable
 from covey.estimator import Estimator
 from covey.ops import Array
-from covey.ops.contract import Points
 from covey.parameters import check_choice, check_integer, check_number
 
 
@@ -116,9 +122,10 @@ class DBSCAN(ClusterMixin, Estimator):
         min_samples = check_integer("min_samples", self.min_samples, at_least=1)
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         check_integer("leaf_size", self.leaf_size, at_least=1)
+        layouts = {"in_blocks": compat.is_dask_array(X), "takes_sparse": True}
         with (
             read_measurable(
-                X, sample_weight, self.metric, job="searches", device=self.device
+                X, sample_weight, self.metric, job="searches", device=self.device, **layouts
             ) as given,
             self._progress(3, "search") as progress,
         ):
@@ -127,31 +134,27 @@ class DBSCAN(ClusterMixin, Estimator):
             )
             if metric.is_given:
                 check_square(given, symmetric_for="DBSCAN")
-            rows, xp = metric.transform(given), given.xp
-            limit = metric.distance.key_limit(eps)
-            points = rows.ops.arrange(rows.X, metric.distance, rows.extent)
-            is_core = _find_cores(rows, points, limit, min_samples)
-            cores, others = xp.nonzero(is_core)[0], xp.nonzero(~is_core)[0]
-            progress.update()
-            labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
-            if cores.shape[0]:
-                firsts = rows.ops.radius_components(rows.ops.subset(points, cores), limit)
-                starts = xp.astype(firsts == rows.arange(cores.shape[0]), xp.int64)
-                labels[is_core] = xp.take(xp.cumulative_sum(starts) - 1, firsts)
-            progress.update()
-            if cores.shape[0] and others.shape[0]:
-                queries = rows.take(others)
-                labels[~is_core] = label_by_nearest(queries, rows, points, labels, metric, limit)
-            progress.update()
+            rows = _with_gridded_weights(metric.transform(given), min_samples)
+            reach = Reach(metric, metric.distance.key_limit(eps), rows.extent)
+            if isinstance(rows, Blocks):
+                from covey.density.partitioned import fit_partitioned
+
+                labels, cores, components, core_labels = fit_partitioned(
+                    given, rows, reach, min_samples
+                )
+                progress.update(3)
+            else:
+                labels, cores = _search(rows, reach, min_samples, progress.update)
+                components, core_labels = given.take(cores).X, given.xp.take(labels, cores)
             self._store(
                 X,
                 given,
                 labels_=given.result(labels),
                 core_sample_indices_=given.result(cores),
-                components_=given.result(given.take(cores).X),
-                _core_labels=given.result(xp.take(labels, cores)),
+                components_=given.result(components),
+                _core_labels=given.result(core_labels),
                 _metric=metric,
-                _limit=limit,
+                _limit=reach.limit,
             )
         return self
 
@@ -172,43 +175,75 @@ class DBSCAN(ClusterMixin, Estimator):
         int64 array of shape (m,)
         """
         self._check_fitted()
-        metric, n_cores = self._metric, self.components_.shape[0]
+        metric, cores = self._metric, self.components_
+        options = {"other_rows": cores.shape[0], "in_blocks": True, "takes_sparse": True}
         with read_measurable(
-            X, None, metric.name, job="searches", device=self.device, other_rows=n_cores
+            X, None, metric.name, job="searches", device=self.device, **options
         ) as given:
             self._check_columns(X, given)
-            queries, xp = metric.transform(given), given.xp
-            if n_cores == 0:
-                return given.result(xp.full(given.n, -1, dtype=xp.int64, device=given.device))
-            labels = given.beside(self._core_labels)
-            if metric.is_given:
-                # The columns stand for all the rows of the fit, and only the cores may be chosen.
-                rows, cores = queries, given.beside(self.core_sample_indices_)
-                places = xp.clip(xp.searchsorted(cores, given.arange(given.d)), max=n_cores - 1)
-                is_core = xp.take(cores, places) == given.arange(given.d)
-                labels = xp.where(is_core, xp.take(labels, places), -1)
-            else:
-                rows = metric.transform(read_more_rows(self.components_, given, "components_"))
-            points = rows.ops.arrange(
-                rows.X, metric.distance, rows.extent.including(queries.extent)
-            )
-            return given.result(
-                label_by_nearest(queries, rows, points, labels, metric, self._limit)
-            )
+            queries = metric.transform(given)
+            if compat.is_dask_array(cores) and cores.shape[0]:
+                from covey.density.partitioned import predict_partitioned
+
+                return given.result(
+                    predict_partitioned(queries, cores, self._core_labels, metric, self._limit)
+                )
+            found = self.core_sample_indices_ if metric.is_given else cores, self._core_labels
+            return given.result(queries.per_row(_nearest_core, *found, metric, self._limit))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         given = self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
+        tags.input_tags.pairwise = tags.input_tags.positive_only = given
+        tags.input_tags.sparse = True
         return tags
 
 
-def _find_cores(rows: Rows, points: Points, limit: float, min_samples: int) -> Array:
-    xp, weights = rows.xp, rows.weights
-    if weights is None:
-        return rows.ops.radius_counts(points, points, limit, enough=min_samples) >= min_samples
-    # On this grid, sums up to min_samples are exact, so their order cannot decide who is a core.
+def _with_gridded_weights(rows: Rows, min_samples: int) -> Rows:
+    """On this grid, sums up to `min_samples` are exact, so their order cannot make a core."""
+    if rows.weights is None:
+        return rows
     step = math.ldexp(1.0, min_samples.bit_length() - 52)
-    gridded = xp.ceil(weights / step) * step
-    counts = rows.ops.radius_counts(points, points, limit, gridded, min_samples)
-    return (counts >= min_samples) & (weights > 0)
+    return replace(rows, weights=rows.xp.ceil(rows.weights / step) * step)
+
+
+def _search(
+    rows: Rows, reach: Reach, min_samples: int, tick: Callable[[], object]
+) -> tuple[Array, Array]:
+    """The labels, and the indices of the cores."""
+    xp, ops, (metric, limit, _) = rows.xp, rows.ops, reach
+    points = ops.arrange(rows.X, metric.distance, rows.extent)
+    is_core = ops.radius_counts(points, points, limit, rows.weights, min_samples) >= min_samples
+    is_core = is_core if rows.weights is None else is_core & (rows.weights > 0)
+    cores, others = xp.nonzero(is_core)[0], xp.nonzero(~is_core)[0]
+    tick()
+    labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
+    if cores.shape[0]:
+        firsts = ops.radius_components(ops.subset(points, cores), limit)
+        starts = xp.astype(firsts == rows.arange(cores.shape[0]), xp.int64)
+        labels[is_core] = xp.take(xp.cumulative_sum(starts) - 1, firsts)
+    tick()
+    if cores.shape[0] and others.shape[0]:
+        labels[~is_core] = label_by_nearest(rows.take(others), rows, points, labels, metric, limit)
+    tick()
+    return labels, cores
+
+
+def _nearest_core(
+    queries: Rows, cores: Array, labels: Array, metric: Metric, limit: float
+) -> Array:
+    """`cores` are rows as the user gave them or, with given distances, the numbers of columns."""
+    xp = queries.xp
+    if cores.shape[0] == 0:
+        return xp.full(queries.n, -1, dtype=xp.int64, device=queries.device)
+    labels = queries.beside(labels)
+    if metric.is_given:
+        rows, cores, columns = queries, queries.beside(cores), queries.arange(queries.d)
+        places = xp.searchsorted(cores, columns) % cores.shape[0]
+        labels = xp.where(xp.take(cores, places) == columns, xp.take(labels, places), -1)
+    elif isinstance(queries, SparseRows) or sparse.issparse(cores):
+        queries, rows = read_sparse(queries.X, None), metric.transform(read_sparse(cores, None))
+    else:
+        rows = metric.transform(queries.with_values(as_floats(queries.beside(cores))))
+    points = rows.ops.arrange(rows.X, metric.distance, rows.extent.including(queries.extent))
+    return label_by_nearest(queries, rows, points, labels, metric, limit)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from covey.data import Rows
+from covey.data.blocks import Blocks
+from covey.data.sparse_rows import SparseRows
 from covey.distances import transforms, whitening
 from covey.ops import EUCLIDEAN, SQUARED_EUCLIDEAN, Array, Distance, Finish, Term, to_host
 from covey.parameters import ParameterError, check_choice, check_number
@@ -51,6 +53,11 @@ class Metric:
 
     def transform(self, rows: Rows) -> Rows:
         """The rows between which `self.distance` gives this metric."""
+        if isinstance(rows, SparseRows):
+            _check_sparse(self.name)
+            return rows.directions() if self.name == "cosine" else rows
+        if isinstance(rows, Blocks):
+            return rows.mapped(self.transform)
         match self.name:
             case "cosine":
                 return transforms.by_blocks(rows, rows.d + 1, transforms.directions)
@@ -90,6 +97,8 @@ def settle_metric(
         value = 2.0 if value is None else check_number("p", value, at_least=1, at_most=math.inf)
         name = _MINKOWSKI.get(value, name)
     name = _ALIASES.get(name, name)
+    if samples and isinstance(samples[0], SparseRows):
+        _check_sparse(name)
     distance = _DISTANCES[name]
     match name:
         case "minkowski":
@@ -104,6 +113,11 @@ def settle_metric(
             scales = solve(samples, origin, value)
             return Metric(name, distance, origin=to_host(origin), scales=to_host(scales))
     return Metric(name, distance)
+
+
+def _check_sparse(name: str) -> None:
+    if name not in ("euclidean", "sqeuclidean", "cosine"):
+        raise ParameterError(f"Sparse rows take metric='euclidean' or 'cosine', not {name!r}.")
 
 
 def _parameter(name: str, params: Any) -> Any:

@@ -39,15 +39,24 @@ class Pair(NamedTuple):
 
 @contextmanager
 def read_measurable(
-    X: Any, sample_weight: Any, metric: Any, *, job: str, device: Any, other_rows: int = 0
+    X: Any,
+    sample_weight: Any,
+    metric: Any,
+    *,
+    job: str,
+    device: Any,
+    other_rows: int = 0,
+    **layouts: bool,
 ) -> Iterator[Rows]:
     """`read_rows`, which with ``metric="precomputed"`` reads distances, dense or sparse."""
     given = _is_given(metric)
     if given and sparse.issparse(X) and job == "searches":
         yield read_graph(X, sample_weight, device)
         return
-    job = "given" if given else job
-    with read_rows(X, sample_weight, job=job, device=device, other_rows=other_rows) as rows:
+    job, layouts = ("given", {}) if given else (job, layouts)
+    with read_rows(
+        X, sample_weight, job=job, device=device, other_rows=other_rows, **layouts
+    ) as rows:
         if given and bool(rows.xp.min(rows.X) < 0):
             index = divmod(int(rows.xp.argmin(rows.X)), rows.d)
             raise ValueError(f"Negative values in data: a distance at {place(index)} of X.")
@@ -65,6 +74,7 @@ def read_pair(
     device: Any,
     sample_weight: Any = None,
     symmetric_for: str | None = None,
+    takes_sparse: bool = False,
 ) -> Iterator[Pair]:
     """The rows of `X` and, if given, `Y`. The weights belong to the targets."""
     if Y is not None and _is_given(metric):
@@ -72,7 +82,9 @@ def read_pair(
     alone = Y is None or Y is X
     other = None if alone else as_array(Y, "Y")
     other_rows = 0 if other is None or other.ndim == 0 else other.shape[0]
-    with read_measurable(X, None, metric, job=job, device=device, other_rows=other_rows) as rows:
+    with read_measurable(
+        X, None, metric, job=job, device=device, other_rows=other_rows, takes_sparse=takes_sparse
+    ) as rows:
         targets = rows if other is None else read_more_rows(other, rows, "Y")
         if sample_weight is not None:
             counted = replace(rows, X=rows.X.T) if _is_given(metric) else targets

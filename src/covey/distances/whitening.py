@@ -14,7 +14,7 @@ _NEGLIGIBLE = 1e-12
 def middle(samples: Sequence[Rows]) -> Array:
     """The weighted mean of the rows. A constant column gives exactly its value."""
     xp = samples[0].xp
-    first = xp.astype(samples[0].with_weight().X[0, :], xp.float64)
+    first = samples[0].with_weight().values_at(samples[0].arange(1))[0, :]
     total = sum(xp.sum(w * X, axis=0) for X, w in _centred_blocks(samples, first))
     return first + total / _weight(samples)
 
@@ -55,7 +55,7 @@ def whitening_matrix(samples: Sequence[Rows], origin: Array, VI: Any) -> Array:
 
 
 def _centred_blocks(samples: Sequence[Rows], origin: Array) -> Iterator[tuple[Array, Array]]:
-    for rows in samples:
+    for rows in (block for sample in samples for block in sample.blocks()):
         for block in row_blocks(rows.X, rows.n, min(rows.d, 128)):
             weights = 1.0 if rows.weights is None else rows.weights[block][:, None]
             yield rows.xp.astype(rows.X[block, :], rows.xp.float64) - origin, weights

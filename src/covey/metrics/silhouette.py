@@ -59,7 +59,9 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [1], [5]], ["a", "a", "b"])
     array([0.8 , 0.75, 0.  ])
     """
-    with read_pair(X, None, metric, metric_params, job="matrices", device=device) as pair:
+    with read_pair(
+        X, None, metric, metric_params, job="matrices", device=device, takes_sparse=True
+    ) as pair:
         rows, groups = pair.queries, read_groups(labels, pair.queries)
         if pair.metric.is_given:
             _check_given(rows)
@@ -109,7 +111,9 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
     0.9
     """
-    with read_pair(X, None, metric, metric_params, job="matrices", device=device) as pair:
+    with read_pair(
+        X, None, metric, metric_params, job="matrices", device=device, takes_sparse=True
+    ) as pair:
         rows, groups = pair.queries, read_groups(labels, pair.queries)
         if pair.metric.is_given:
             _check_given(rows)

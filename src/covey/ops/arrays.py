@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import array_api_compat as compat
@@ -43,7 +43,7 @@ def move(array: Array, xp: Any, device: Any) -> Array:
         return to_host(array)
     if compat.is_array_api_obj(array) and namespace(array) is xp:
         return array if compat.device(array) == device else xp.asarray(array, device=device)
-    if _is_on_cuda(array) and not compat.is_array_api_strict_namespace(xp):
+    if is_on_cuda(array) and not compat.is_array_api_strict_namespace(xp):
         return xp.asarray(xp.from_dlpack(array), device=device)
     return xp.asarray(to_host(array), device=device)
 
@@ -56,7 +56,7 @@ def to_working_device(array: Array, device: str | None) -> Array:
     if compat.is_torch_array(array):
         array = array.detach()
     if device is None:
-        if _is_on_cuda(array):
+        if is_on_cuda(array):
             return array if compat.is_cupy_array(array) else _cupy().from_dlpack(array)
         return to_host(array) if _is_on_host(array) else array
     if device == "cpu":
@@ -65,13 +65,13 @@ def to_working_device(array: Array, device: str | None) -> Array:
     number = device.partition(":")[2]
     if number and int(number) >= (found := cupy.cuda.runtime.getDeviceCount()):
         raise RuntimeError(f"device={device!r} was asked for, but there are {found} GPUs.")
-    if _is_on_cuda(array):
+    if is_on_cuda(array):
         array = to_working_device(array, None)
         if not number or int(number) == array.device.id:
             return array
         with cupy.cuda.Device(int(number)):
             return array.copy()
-    with cupy.cuda.Device(int(number) if number else None):
+    with cupy.cuda.Device(int(number) if number else None), current_device(cupy.empty(0)):
         return cupy.asarray(to_host(array))
 
 
@@ -81,9 +81,23 @@ def check_device(device: Any) -> str | None:
     return None if device is None else str(device)
 
 
-def current_device(array: Array) -> AbstractContextManager[Any]:
+@contextmanager
+def current_device(array: Array) -> Iterator[None]:
     """Make `array`'s GPU the current one, since CuPy computes on that alone."""
-    return array.device if compat.is_cupy_array(array) else nullcontext()
+    if not compat.is_cupy_array(array):
+        yield
+        return
+    try:
+        with array.device:
+            yield
+    except MemoryError as error:
+        if type(error) is MemoryError:  # the host's, or already explained
+            raise
+        raise MemoryError(
+            f"GPU {array.device.id} is out of memory ({error}). Lower memory_budget with "
+            "covey.config_context, free other arrays, or use device='cpu'. KMeans, "
+            "MiniBatchKMeans and GaussianMixture can also stream a NumPy array with device='cuda'."
+        ) from error
 
 
 def contiguous(array: Array, dtype: Any) -> Array:
@@ -98,7 +112,7 @@ def contiguous(array: Array, dtype: Any) -> Array:
 def row_blocks(like: Array, n: int, numbers_per_row: int) -> Iterator[slice]:
     """Split `n` rows so that a few float64 temporaries of each block fit the budget."""
     numbers = get_config().memory_budget // 64
-    if not _is_on_cuda(like):
+    if not is_on_cuda(like):
         numbers = min(numbers, 2**17)  # on the host, blocks that stay in cache are quicker
     size = max(1, numbers // max(1, numbers_per_row))
     return (slice(start, min(start + size, n)) for start in range(0, n, size))
@@ -129,7 +143,7 @@ def gpu_name() -> str | None:
     return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
 
 
-def _is_on_cuda(array: Array) -> bool:
+def is_on_cuda(array: Array) -> bool:
     if compat.is_cupy_array(array):
         return True
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
@@ -157,3 +171,12 @@ def _cupy() -> Any:
             f"install covey with its 'cuda12' or 'cuda13' extra. ({error})"
         ) from error
     return cupy
+
+
+def coordinate_order(X: Array) -> Array:
+    """The order of the rows by their first column, then their second, and so on."""
+    xp = namespace(X)
+    order = xp.argsort(X[:, -1], stable=True)
+    for column in range(X.shape[1] - 2, -1, -1):
+        order = xp.take(order, xp.argsort(xp.take(X[:, column], order), stable=True))
+    return order

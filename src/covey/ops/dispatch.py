@@ -1,6 +1,7 @@
 """The one place that picks a backend."""
 
 import itertools
+from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any, cast
@@ -10,7 +11,7 @@ import numpy as np
 
 from covey.config import get_config
 from covey.ops import portable
-from covey.ops.arrays import Array
+from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.contract import Backend
 
 # Inputs this small finish on the portable path sooner than a kernel compiles.
@@ -56,3 +57,25 @@ def family(name: str, ops: Backend, X: Array) -> Any:
     from covey.ops.cuda.families import family_for
 
     return family_for(name, X)
+
+
+def as_float32(array: Array) -> Array:
+    """`array`, of a type whose every value float32 holds, as float32 in C order."""
+    is_large = isinstance(array, np.ndarray) and array.size > _TINY_NUMBERS
+    is_plain = (
+        is_large and array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned
+    )
+    if is_plain and array.itemsize < 4 and get_config().backend != "portable":
+        from covey.ops.cpu.widen import widen
+
+        return widen(np.asarray(array))
+    return contiguous(array, namespace(array).float32)
+
+
+def sent_ahead(chunks: Iterator[np.ndarray], device: str | None) -> Iterator[Array]:
+    """Host `chunks` where they will be worked on."""
+    if device in (None, "cpu"):
+        return chunks
+    from covey.ops.cuda.upload import uploading
+
+    return uploading(chunks)

@@ -58,7 +58,7 @@ class SumGrid(NamedTuple):
         """Empty sums for rows like those of `like`."""
         xp = namespace(like)
         shape = (len(self.rounders), groups, like.shape[1] + 1)
-        return xp.zeros(shape, dtype=xp.float64, device=like.device)
+        return xp.zeros(shape, dtype=xp.float64, device=getattr(like, "device", None))
 
     def totals(self, sums: Array) -> tuple[Array, Array]:
         """Each group's weighted sum of rows, and its weight."""

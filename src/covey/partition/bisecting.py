@@ -140,7 +140,9 @@ class BisectingKMeans(CentreModel):
             spherical,
         )
         with (
-            read_rows(X, sample_weight, job="halves", device=self.device) as given,
+            read_rows(
+                X, sample_weight, job="halves", device=self.device, takes_sparse=True
+            ) as given,
             self._progress(k - 1, "split") as progress,
         ):
             given = in_geometry(given, spherical)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +9,9 @@ import array_api_compat as compat
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from covey.data import Rows, read_rows
+from covey.data.sparse_rows import SparseRows
 from covey.distances.metric import settle_metric
-from covey.distances.transforms import by_blocks, unit_length
+from covey.distances.transforms import by_blocks, directions, unit_length
 from covey.estimator import Estimator, warn_of_few_rows
 from covey.ops import Array, Extent, portable
 from covey.parameters import ParameterError
@@ -93,6 +93,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -116,7 +117,13 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self._check_fitted()
         k = self.cluster_centers_.shape[0]
         with read_rows(
-            X, sample_weight, job=job, device=self.device, other_rows=k, in_blocks=True
+            X,
+            sample_weight,
+            job=job,
+            device=self.device,
+            other_rows=k,
+            in_blocks=True,
+            takes_sparse=True,
         ) as rows:
             self._check_columns(X, rows)
             yield rows, rows.beside(self.cluster_centers_)
@@ -189,14 +196,17 @@ def _cost_by(block: Rows, rule: Callable[[Rows], Array], centres: Array, spheric
 
 
 def _unit_rows(block: Rows) -> Rows:
+    if isinstance(block, SparseRows):
+        return block.unit_length()
     return by_blocks(block, block.d, unit_length)
 
 
 def _has_direction(block: Rows) -> Array:
-    return block.xp.vecdot(block.X, block.X) > 0
+    return block.is_nonzero()
 
 
 def _distances_to(block: Rows, centres: Array, spherical: bool, dtype: Any) -> Array:
     metric = settle_metric("cosine" if spherical else "euclidean", None, block)
-    X, Y = metric.transform(block).X, metric.transform(replace(block, X=centres)).X
+    X, Y = metric.transform(block).X, centres
+    Y = directions(Y) if spherical else Y
     return block.ops.pairwise(X, Y, metric.distance, dtype)

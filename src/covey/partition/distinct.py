@@ -1,8 +1,8 @@
 """Finding rows that differ from each other, for centres that have no rows."""
 
 from covey.data import Rows
-from covey.density.border import coordinate_order
 from covey.ops import Array
+from covey.ops.arrays import coordinate_order
 
 
 def distinct_rows(rows: Rows, enough: int) -> Array:

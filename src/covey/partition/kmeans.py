@@ -124,7 +124,14 @@ class KMeans(CentreModel):
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         spherical, random = self._is_spherical(), Random(self.random_state)
         with (
-            read_rows(X, sample_weight, job="centres", device=self.device, in_blocks=True) as given,
+            read_rows(
+                X,
+                sample_weight,
+                job="centres",
+                device=self.device,
+                in_blocks=True,
+                takes_sparse=True,
+            ) as given,
             self._progress(None, "iteration") as progress,
         ):
             given = in_geometry(given, spherical)

@@ -143,7 +143,14 @@ class MiniBatchKMeans(CentreModel):
         starts = self._check_parameters()
         spherical, random = self._is_spherical(), Random(self.random_state)
         with (
-            read_rows(X, sample_weight, job="centres", device=self.device, in_blocks=True) as given,
+            read_rows(
+                X,
+                sample_weight,
+                job="centres",
+                device=self.device,
+                in_blocks=True,
+                takes_sparse=True,
+            ) as given,
             self._progress(None, "step") as progress,
         ):
             given = in_geometry(given, spherical)
@@ -190,7 +197,9 @@ class MiniBatchKMeans(CentreModel):
         starts = self._check_parameters()
         begun = hasattr(self, "cluster_centers_")
         spherical = self._spherical if begun else self._is_spherical()
-        with read_rows(X, sample_weight, job="centres", device=self.device) as given:
+        with read_rows(
+            X, sample_weight, job="centres", device=self.device, takes_sparse=True
+        ) as given:
             if begun:
                 self._check_columns(X, given)
             given = in_geometry(given, spherical)

@@ -62,7 +62,9 @@ def kmeans_plusplus(
         if n_local_trials > _MOST_TRIALS:
             raise ParameterError(f"n_local_trials is at most {_MOST_TRIALS}, got {n_local_trials}.")
     random = Random(random_state)
-    with read_rows(X, sample_weight, job="centres", device=device, in_blocks=True) as given:
+    with read_rows(
+        X, sample_weight, job="centres", device=device, in_blocks=True, takes_sparse=True
+    ) as given:
         rows, xp = given.with_weight(), given.xp
         check_cluster_count(k, rows)
         indices = greedy_seeds(rows, k, random, n_local_trials)

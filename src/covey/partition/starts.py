@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator, clone
 
 from covey.data import Random, Rows, read_array
 from covey.data.blocks import Blocks
+from covey.data.sparse_rows import SparseRows
 from covey.distances.transforms import unit_length
 from covey.estimator import check_cluster_count
 from covey.ops import Array
@@ -34,7 +35,9 @@ class Starts:
 
     def draw(self, rows: Rows, random: Random, spherical: bool) -> Array:
         """One set of starting centres."""
+        # k-means|| holds 5 k dense rows, which sparse data may have no room for.
         is_large = rows.n * rows.d >= _LARGE_DATA and self.k >= _MANY_CENTRES
+        is_large = is_large and not isinstance(rows, SparseRows)
         if self.name == "random":
             return rows.values_at(random.distinct_rows(rows, self.k))
         if self.name == "k-means||" or (self.name == "auto" and is_large):

@@ -68,7 +68,7 @@ def _root(parent: Any, place: int) -> int:
 
 
 @inline
-def _unite(parent: Any, a: int, b: int) -> None:
+def unite(parent: Any, a: int, b: int) -> None:
     while True:
         a, b = _root(parent, a), _root(parent, b)
         if a == b or swap_if(parent, max(a, b), max(a, b), min(a, b)):
@@ -157,7 +157,7 @@ def _join_across(forest: _Forest, a: int, b: int, walk: Walk, count: int) -> Non
         near = np.int64(walk.own[i])
         while near & ~joined:
             other = b * LANES + first_bit(near & ~joined)
-            _unite(forest.parent, place, other)
+            unite(forest.parent, place, other)
             joined |= np.int64(forest.pieces[other])
 
 

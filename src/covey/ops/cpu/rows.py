@@ -141,14 +141,14 @@ def add_row(
     d = X.shape[1]
     whole = d - d % 8
     for c in range(0, whole, 8):
-        _add(sums, group, c, rounders, convert(load(X, (i, c), 8), sums) * weight, sign)
+        add_values(sums, group, c, rounders, convert(load(X, (i, c), 8), sums) * weight, sign)
     for c in range(whole, d + 1):
         value = (X[i, c] if c < d else unit) * weight
-        _add(sums, group, c, rounders, full_like(load(rounders, 0, 1), value), sign)
+        add_values(sums, group, c, rounders, full_like(load(rounders, 0, 1), value), sign)
 
 
 @inline
-def _add(sums: Any, group: int, c: int, rounders: Any, values: Any, sign: float) -> None:
+def add_values(sums: Any, group: int, c: int, rounders: Any, values: Any, sign: float) -> None:
     for part in range(len(rounders)):
         rounded = (values + rounders[part]) - rounders[part]
         values = values - rounded

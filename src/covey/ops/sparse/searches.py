@@ -1,0 +1,196 @@
+"""Sparse rows against sparse rows: a query's products with all targets come from their columns."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.components import unite
+from covey.ops.cpu.jit import inline, kernel, routine
+from covey.ops.cpu.pool import chunks, claimed, run, span
+from covey.ops.distance import Distance, Finish
+from covey.ops.exact_sums import Extent
+from covey.ops.sparse.layout import CANCELLED, Csr, as_csr, entries, squared_norm
+
+_ROWS_PER_TASK = 16
+_ROUNDING = 1e-9  # of a pair's norms: far more than a key's error
+
+
+class Points(NamedTuple):
+    X: Any
+    rows: np.ndarray
+
+
+class _Targets(NamedTuple):
+    by_row: Csr
+    by_column: Csr
+    norms: np.ndarray
+
+
+def arrange(X: Any, distance: Distance, extent: Extent) -> Points:
+    return Points(X, np.arange(X.shape[0]))
+
+
+def arrange_beside(X: Any, points: Points) -> Points:
+    return Points(X, np.arange(X.shape[0]))
+
+
+def subset(points: Points, rows: np.ndarray) -> Points:
+    return Points(points.X[rows], rows)
+
+
+def radius_counts(
+    queries: Points,
+    targets: Points,
+    limit: float,
+    weights: np.ndarray | None = None,
+    enough: float = math.inf,
+) -> np.ndarray:
+    counts = np.empty(len(queries.rows))
+    weights = np.ones(len(targets.rows)) if weights is None else weights[targets.rows]
+    _search(_count, queries.X, targets.X, limit, weights, counts)
+    return np.minimum(counts, enough)
+
+
+def radius_components(points: Points, limit: float) -> np.ndarray:
+    parent = np.arange(len(points.rows), dtype=np.int32)
+    _search(_join, points.X, points.X, limit, parent)
+    while (parent[parent] != parent).any():
+        parent = parent[parent]
+    return parent.astype(np.int64)
+
+
+def nearest(
+    queries: Points, targets: Points, k: int, limit: float = math.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    keys, found = np.full((len(queries.rows), k), math.inf), np.full((len(queries.rows), k), -1)
+    _search(_find_nearest, queries.X, targets.X, limit, keys, found)
+    return keys, np.where(found < 0, -1, targets.rows[found])
+
+
+def distance_sums(
+    X: Any, Y: Any, starts: np.ndarray, distance: Distance, weights: np.ndarray | None = None
+) -> np.ndarray:
+    sums = np.empty((X.shape[0], len(starts) - 1))
+    weights = np.ones(Y.shape[0]) if weights is None else weights
+    _search(_sum_by_group, X, Y, distance.finish == Finish.ROOT, starts, weights, sums)
+    return sums / distance.divisor
+
+
+def _search(kernel: Any, X: Any, Y: Any, *args: Any) -> None:
+    (n, d), m = X.shape, Y.shape[0]
+    targets = _Targets(as_csr(Y), as_csr(Y.tocsc()), Y.multiply(Y).sum(axis=1))
+    work = n * m + X.nnz * Y.nnz / d
+    run(
+        kernel,
+        chunks(n, _ROWS_PER_TASK),
+        work,
+        as_csr(X),
+        targets,
+        *args,
+        scratch=lambda: np.empty(m),
+    )
+
+
+@routine
+def _fill_keys(X: Csr, i: int, targets: _Targets, keys: Any) -> float:
+    """Set the keys from row `i` to every target, and return its squared norm."""
+    norm, columns = squared_norm(X, i), targets.by_column
+    for j in range(len(keys)):
+        keys[j] = norm + targets.norms[j]
+    for e in entries(X, i):
+        twice = 2 * X.values[e]
+        for other in entries(columns, X.columns[e]):
+            keys[columns.columns[other]] -= twice * columns.values[other]
+    return norm
+
+
+@routine
+def _exact_key(X: Csr, i: int, Y: Csr, j: int) -> float:
+    a, a_end = np.int64(X.starts[i]), np.int64(X.starts[i + 1])
+    b, b_end = np.int64(Y.starts[j]), np.int64(Y.starts[j + 1])
+    key = 0.0
+    while a < a_end or b < b_end:
+        in_a = b == b_end or (a < a_end and X.columns[a] <= Y.columns[b])
+        in_b = a == a_end or (b < b_end and Y.columns[b] <= X.columns[a])
+        gap = (X.values[a] if in_a else 0.0) - (Y.values[b] if in_b else 0.0)
+        key, a, b = key + gap * gap, a + in_a, b + in_b
+    return key
+
+
+@inline
+def _is_within(
+    X: Csr, i: int, targets: _Targets, j: int, key: float, norm: float, limit: float
+) -> bool:
+    if abs(key - limit) > _ROUNDING * (norm + targets.norms[j]):
+        return key < limit
+    return _exact_key(X, i, targets.by_row, j) <= limit
+
+
+@kernel
+def _count(
+    tasks: Any, X: Csr, targets: _Targets, limit: float, weights: Any, counts: Any, keys: Any
+) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _ROWS_PER_TASK, len(counts))
+        for i in range(start, stop):
+            norm, count = _fill_keys(X, i, targets, keys), 0.0
+            for j in range(len(keys)):
+                if _is_within(X, i, targets, j, keys[j], norm, limit):
+                    count += weights[j]
+            counts[i] = count
+
+
+@kernel
+def _join(tasks: Any, X: Csr, targets: _Targets, limit: float, parent: Any, keys: Any) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _ROWS_PER_TASK, len(parent))
+        for i in range(start, stop):
+            norm = _fill_keys(X, i, targets, keys)
+            for j in range(i):
+                if _is_within(X, i, targets, j, keys[j], norm, limit):
+                    unite(parent, i, j)
+
+
+@kernel
+def _find_nearest(
+    tasks: Any, X: Csr, targets: _Targets, limit: float, best: Any, found: Any, keys: Any
+) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _ROWS_PER_TASK, len(best))
+        for i in range(start, stop):
+            norm, place = _fill_keys(X, i, targets, keys), 0
+            for j in range(len(keys)):
+                if not _is_within(X, i, targets, j, keys[j], norm, min(limit, best[i, -1])):
+                    continue
+                key, place = _exact_key(X, i, targets.by_row, j), best.shape[1]
+                while place and key < best[i, place - 1]:
+                    place -= 1
+                    if place + 1 < best.shape[1]:
+                        best[i, place + 1], found[i, place + 1] = best[i, place], found[i, place]
+                    best[i, place], found[i, place] = key, j
+
+
+@kernel
+def _sum_by_group(
+    tasks: Any,
+    X: Csr,
+    targets: _Targets,
+    roots: bool,
+    starts: Any,
+    weights: Any,
+    sums: Any,
+    keys: Any,
+) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _ROWS_PER_TASK, len(sums))
+        for i in range(start, stop):
+            norm = _fill_keys(X, i, targets, keys)
+            for group in range(sums.shape[1]):
+                total = 0.0
+                for j in range(starts[group], starts[group + 1]):
+                    key = keys[j]
+                    if key < CANCELLED * (norm + targets.norms[j]):
+                        key = _exact_key(X, i, targets.by_row, j)
+                    total += weights[j] * (math.sqrt(key) if roots else key)
+                sums[i, group] = total

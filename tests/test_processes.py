@@ -1,0 +1,104 @@
+"""What only shows in a process of its own: the compile cache, forks, Ctrl-C and the demo."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = """
+import numpy as np
+import covey
+from numba.core import event
+
+X = np.random.default_rng(0).normal(size=(6000, 3))
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def run(code, **environment):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+COMPILES = """
+with event.install_recorder("numba:compile") as recorder:
+    for model in covey.KMeans(), covey.MiniBatchKMeans(), covey.DBSCAN():
+        model.fit(X[:{rows}])
+print(len(recorder.buffer))
+"""
+
+
+def test_a_tiny_first_fit_compiles_nothing(tmp_path):
+    assert run(COMPILES.format(rows=1000), NUMBA_CACHE_DIR=str(tmp_path)) == "0"
+
+
+def test_a_later_process_compiles_nothing():
+    run(COMPILES.format(rows=6000))
+    assert run(COMPILES.format(rows=6000)) == "0"
+
+
+def test_kernels_work_with_nowhere_to_cache_them():
+    code = """
+    from numba.core import caching
+
+    def refuse(self):
+        raise PermissionError
+
+    caching._CacheLocator.ensure_cache_path = refuse
+    from covey.ops import cpu
+    print(cpu.is_compiled("centres"), cpu.extent(X).largest == abs(X).max())
+    """
+    assert run(code) == "False True"
+
+
+@posix
+def test_a_fit_after_a_fork():
+    code = """
+    import os
+    X = X.repeat(20, axis=0)
+    with covey.config_context(n_threads=2):
+        cost = covey.KMeans(random_state=0).fit(X).inertia_
+        if os.fork() == 0:
+            os._exit(covey.KMeans(random_state=0).fit(X).inertia_ != cost)
+    print(os.wait()[1])
+    """
+    assert run(code) == "0"
+
+
+@posix
+def test_ctrl_c_stops_a_kernel_and_leaves_the_process_usable():
+    # Left to finish, this one search would outlast the subprocess's time limit.
+    code = """
+    import os, signal, threading
+    wide = np.random.default_rng(0).random((3_000_000, 16), np.float32)
+    model = covey.DBSCAN(0.9, min_samples=10**6)
+    before = model.fit(wide[:3000]).labels_
+
+    from covey.ops.cpu import counts
+    run = counts.run
+
+    def run_and_interrupt(*args, **options):
+        counts.run = run
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        return run(*args, **options)
+
+    counts.run = run_and_interrupt
+    try:
+        model.fit(wide)
+    except KeyboardInterrupt:
+        print(model.labels_ is before, covey.radius_counts(X, 100).min())
+    """
+    assert run(code) == "True 6000"
+
+
+def test_the_demo(tmp_path):
+    command = [sys.executable, "-m", "covey"]
+    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    scores = {line.split()[0]: float(line.split()[-1]) for line in lines.splitlines()[-3:]}
+    assert scores.keys() == {"KMeans", "MiniBatchKMeans", "DBSCAN"} and min(scores.values()) > 0.9
