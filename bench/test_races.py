@@ -29,11 +29,11 @@ def test_race(benchmark, race, name):
     if name == "covey-cuda":
         run, rows = on_gpu(run, X)
     with covey.config_context(backend="portable" if name == "covey-portable" else "kernels"):
-        part = max(len(X) // 10, min(len(X), 3000))
+        part = max(X.shape[0] // 10, min(X.shape[0], 3000))
         run(rows[:part])  # loads the code
         began = time.perf_counter()
         run(rows[:part])
-        estimate = (time.perf_counter() - began) * len(X) / part
+        estimate = (time.perf_counter() - began) * X.shape[0] / part
         rounds = min(max(int(SECONDS_PER_ENTRANT / estimate), 1 + (name == "covey")), MOST_ROUNDS)
         time.sleep(0.3)  # the threads of the entrant before may still be spinning
         before = reset_peak_memory()

@@ -12,7 +12,7 @@ LAYERS = [
     {"parameters"},
     {"config"},
     {"ops"},
-    {"data"},
+    {"data", "labels"},
     {"distances", "estimator"},
     {"partition", "hierarchy", "density", "spectral", "metrics"},
     {"selection"},

@@ -1,11 +1,15 @@
 """What only shows in a process of its own: the compile cache, forks, Ctrl-C and the demo."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
+
+import covey
 
 PRELUDE = """
 import numpy as np
@@ -17,8 +21,8 @@ X = np.random.default_rng(0).normal(size=(6000, 3))
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def run(code, **environment):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
+def run(code, before="", **environment):
+    command = [sys.executable, "-c", before + PRELUDE + textwrap.dedent(code)]
     done = subprocess.run(
         command, env=os.environ | environment, capture_output=True, text=True, timeout=600
     )
@@ -44,17 +48,23 @@ def test_a_later_process_compiles_nothing():
 
 
 def test_kernels_work_with_nowhere_to_cache_them():
+    before = "import numba; numba.core.caching._CacheLocator.ensure_cache_path = lambda _: open('')"
     code = """
-    from numba.core import caching
-
-    def refuse(self):
-        raise PermissionError
-
-    caching._CacheLocator.ensure_cache_path = refuse
     from covey.ops import cpu
     print(cpu.is_compiled("centres"), cpu.extent(X).largest == abs(X).max())
     """
-    assert run(code) == "False True"
+    assert run(code, before) == "False True"
+
+
+def test_a_changed_helper_outdates_the_kernels_that_use_it(tmp_path):
+    shutil.copytree(
+        Path(covey.__file__).parent, tmp_path / "covey", ignore=lambda *_: ["__pycache__"]
+    )
+    code = "from covey.ops import cpu; print(cpu.paired_squares(X * 0, X[:1] * 0, np.zeros(6000, 'i4'))[0])"
+    assert run(code, PYTHONPATH=str(tmp_path)) == "0.0"
+    helper = tmp_path / "covey/ops/cpu/tiles.py"
+    helper.write_text(helper.read_text().replace("d - d % 8, 0.0", "d - d % 8, 7.00"))
+    assert run(code, PYTHONPATH=str(tmp_path)) == "7.0"
 
 
 @posix

@@ -5,8 +5,11 @@ do not fight over its counter, and views cost nothing.
 """
 
 import ctypes
+import hashlib
 import math
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +21,22 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep it on disk."""
+    # Numba only notices changes to a kernel's own file. After an upgrade it would load machine
+    # code built from older helpers, so their digest goes into the name that it is stored under.
+    function.__qualname__ += "_" + _digest(function.__module__.removeprefix("covey."))
     try:
         return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of a module's source, and that of the kernels' modules which it imports."""
+    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = re.findall(rb"^from covey\.(ops\.(?:cpu\.|sparse\.|distance)\w*) ", source, re.M)
+    parts = [source, *(_digest(name.decode()).encode() for name in imported)]
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:8]
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -37,7 +52,7 @@ def routine(function: Callable[..., Any]) -> Any:
 def is_ready(compiled: Any) -> bool:
     """Whether a kernel has been compiled, by this process or an earlier one."""
     folder = compiled.stats.cache_path
-    pattern = f"*.{compiled.__name__}-*.nbi"
+    pattern = f"*.{compiled.py_func.__qualname__}-*.nbi"
     return bool(compiled.signatures) or (folder is not None and any(Path(folder).glob(pattern)))
 
 
