@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import covey
 from tests import reference
@@ -63,6 +64,21 @@ def test_searches(backend, name, d, dtype):
 def test_searches_in_deep_and_sketched_trees(name, n, d):
     with CPU.activate():
         check_searches(np.asarray, case(name, n, d if name != "mahalanobis" else min(d, 20)))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
+def test_searches_among_sparse_rows(name):
+    found = case(name, 80, 30)
+    found = found._replace(X=np.where(found.X > 5, found.X, 0))
+    X, distances = sparse.csr_matrix(found.X), found.own_distances()
+    check_neighbours(covey.nearest_neighbors(X, 4, metric=name, include_self=True), distances, 4)
+    radius, weights = radius_between(distances, 0.2), np.arange(80) % 3
+    counts = covey.radius_counts(X, radius, metric=name, sample_weight=weights)
+    np.testing.assert_array_equal(counts, (distances <= radius) @ weights)
+    graphs = [covey.kneighbors_graph(rows, 3, metric=name) for rows in (X, found.X)]
+    np.testing.assert_array_equal(graphs[0].indices, graphs[1].indices)
+    with pytest.raises(TypeError, match="toarray"):
+        covey.nearest_neighbors(X, 1, found.X, metric=name)
 
 
 @pytest.mark.parametrize("name", SYMMETRIC)

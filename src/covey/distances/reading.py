@@ -12,6 +12,7 @@ from covey.data.containers import as_array, place
 from covey.data.graphs import read_graph
 from covey.data.rows import read_more_rows, with_weights
 from covey.distances.metric import Metric, settle_metric
+from covey.ops import backend_for
 from covey.ops.arrays import row_blocks
 from covey.ops.contract import Points
 
@@ -53,14 +54,15 @@ def read_measurable(
     if given and sparse.issparse(X) and job == "searches":
         yield read_graph(X, sample_weight, device)
         return
-    job, layouts = ("given", {}) if given else (job, layouts)
+    layouts = {} if given else layouts
     with read_rows(
         X, sample_weight, job=job, device=device, other_rows=other_rows, **layouts
     ) as rows:
         if given and bool(rows.xp.min(rows.X) < 0):
             index = divmod(int(rows.xp.argmin(rows.X)), rows.d)
             raise ValueError(f"Negative values in data: a distance at {place(index)} of X.")
-        yield rows
+        # A kernel checks the values quickest, but none has anything more to compute from them.
+        yield replace(rows, ops=backend_for(rows.X, "given")) if given else rows
 
 
 @contextmanager
@@ -76,12 +78,16 @@ def read_pair(
     symmetric_for: str | None = None,
     takes_sparse: bool = False,
 ) -> Iterator[Pair]:
-    """The rows of `X` and, if given, `Y`. The weights belong to the targets."""
+    """The rows of `X` and, if given, `Y`. The weights belong to the targets.
+
+    A search within one set always takes sparse rows.
+    """
     if Y is not None and _is_given(metric):
         raise ValueError("With metric='precomputed', X holds the distances and Y must be None.")
     alone = Y is None or Y is X
     other = None if alone else as_array(Y, "Y")
     other_rows = 0 if other is None or other.ndim == 0 else other.shape[0]
+    takes_sparse = alone and (takes_sparse or job == "searches")
     with read_measurable(
         X, None, metric, job=job, device=device, other_rows=other_rows, takes_sparse=takes_sparse
     ) as rows:

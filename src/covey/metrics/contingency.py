@@ -7,7 +7,7 @@ from scipy.sparse import csr_matrix
 from covey.data.labels import run_ends
 from covey.metrics.table import Table, read_table
 from covey.ops import Array, to_host
-from covey.ops.arrays import device_memory, row_blocks
+from covey.ops.arrays import device_memory
 from covey.parameters import check_flag, check_number
 
 
@@ -47,10 +47,12 @@ def contingency_matrix(
         raise ValueError("eps would fill every cell, so it cannot be set when sparse=True.")
     eps = None if eps is None else check_number("eps", eps, at_least=0)
     with read_table(labels_true, labels_pred) as table:
+        cells = to_host(table.counts), (to_host(table.classes), to_host(table.clusters))
         if sparse:
-            places = to_host(table.classes), to_host(table.clusters)
-            return csr_matrix((to_host(table.counts), places), table.shape, dtype)
-        xp, dense = table.home[0], table.result(_dense(table))
+            return csr_matrix(cells, table.shape, dtype)
+        _check_room(table)
+        # The array API cannot assign through indices, so the cells are laid out on the host.
+        xp, dense = table.home[0], table.result(csr_matrix(cells, table.shape).toarray())
         if eps is not None:
             return xp.astype(dense, xp.float64) + eps
         return dense if dtype is None else xp.astype(dense, dtype, copy=False)
@@ -107,18 +109,10 @@ def _purity(table: Table) -> float:
     return int(xp.sum(xp.take(cells, run_ends(cells // base) - 1) % base)) / table.n
 
 
-def _dense(table: Table) -> Array:
-    xp, counts, size = table.xp, table.counts, table.shape[0] * table.shape[1]
-    if 8 * size > device_memory(counts):
+def _check_room(table: Table) -> None:
+    size = 8 * table.shape[0] * table.shape[1]
+    if size > device_memory(table.counts):
         raise MemoryError(
-            f"A dense table of shape {table.shape} needs {8 * size / 2**30:,.1f} GiB, which is "
-            "more than the device has. Use sparse=True."
+            f"A dense table of shape {table.shape} needs {size / 2**30:,.1f} GiB, which is more "
+            "than the device has. Use sparse=True."
         )
-    cells = table.classes * table.shape[1] + table.clusters
-    dense = xp.empty(size, dtype=xp.int64, device=counts.device)
-    # The array API cannot assign through indices, so each cell is looked up instead.
-    for block in row_blocks(counts, size, 1):
-        wanted = xp.arange(block.start, block.stop, dtype=xp.int64, device=counts.device)
-        places = xp.searchsorted(cells[:-1], wanted)
-        dense[block] = xp.where(xp.take(cells, places) == wanted, xp.take(counts, places), 0)
-    return xp.reshape(dense, table.shape)

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 from covey.config import get_config
 from covey.data import Random, Rows
-from covey.data.labels import Groups, find_groups, read_groups
+from covey.data.labels import Groups, find_groups, read_groups, tally
 from covey.distances.metric import Metric
 from covey.distances.reading import check_square, read_pair
 from covey.metrics.centroids import check_scorable
@@ -139,11 +138,13 @@ def sample_of(rows: Rows, groups: Groups, metric: Metric, chosen: Array) -> tupl
 def silhouettes(rows: Rows, groups: Groups, metric: Metric) -> Array:
     """The silhouette of each of the rows, which `metric` has transformed."""
     xp = rows.xp
+    by_size = xp.argsort(groups.sizes, stable=True)
+    groups = Groups(xp.take(xp.argsort(by_size), groups.codes), xp.take(groups.sizes, by_size))
     order = xp.argsort(groups.codes, stable=True)
-    starts = xp.cumulative_sum(groups.sizes, include_initial=True)
     if metric.is_given:
-        blocks, codes = _given_sums(rows.X, order, starts), groups.codes
+        blocks, codes = _given_sums(rows.X, order, groups.sizes), groups.codes
     else:
+        starts = xp.cumulative_sum(groups.sizes, include_initial=True)
         blocks = _measured_sums(rows.take(order), starts, metric)
         codes = xp.take(groups.codes, order)
     sizes = xp.astype(groups.sizes, xp.float64)
@@ -172,12 +173,17 @@ def _measured_sums(rows: Rows, starts: Array, metric: Metric) -> Iterator[tuple[
         yield block, rows.ops.distance_sums(X[block, :], X, starts, metric.distance)
 
 
-def _given_sums(X: Array, order: Array, starts: Array) -> Iterator[tuple[slice, Array]]:
-    xp, n, edges = namespace(X), X.shape[0], to_host(starts).tolist()
-    for block in row_blocks(X, n, n // 8):
-        distances = xp.take(X[block, :], order, axis=1)
-        sums = [xp.sum(distances[:, a:b], axis=1, dtype=xp.float64) for a, b in pairwise(edges)]
-        yield block, xp.stack(sums, axis=1)
+def _given_sums(X: Array, order: Array, sizes: Array) -> Iterator[tuple[slice, Array]]:
+    """The same from a matrix. Clusters go by size, so that equal ones are summed in one step."""
+    xp, n = namespace(X), X.shape[0]
+    lengths, copies = (to_host(array).tolist() for array in tally(sizes))
+    for block in row_blocks(X, n, n // 4):
+        distances, start, sums = xp.take(X[block, :], order, axis=1), 0, []
+        for length, count in zip(lengths, copies, strict=True):
+            run = xp.reshape(distances[:, start : start + length * count], (-1, count, length))
+            sums.append(xp.sum(run, axis=2, dtype=xp.float64))
+            start += length * count
+        yield block, xp.concat(sums, axis=1)
 
 
 def _from_sums(sums: Array, codes: Array, sizes: Array) -> Array:

@@ -54,14 +54,17 @@ def nearest(
     queries: Points, targets: Points, k: int, limit: float = math.inf
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, columns, keys = _edges(queries, targets, limit)
-    order = np.lexsort((columns, keys, rows))
-    rows, columns, keys = rows[order], columns[order], keys[order]
-    ranks = np.arange(rows.size) - np.searchsorted(rows, rows)
-    kept = ranks < k
-    best = np.full((queries.edges.shape[0], k), np.inf)
+    by_row = np.argsort(rows, kind="stable")
+    degrees = np.bincount(rows, minlength=queries.edges.shape[0])
+    starts = np.cumsum(degrees) - degrees
+    best = np.full((len(degrees), k), np.inf)
     found = np.full(best.shape, -1, dtype=np.int64)
-    best[rows[kept], ranks[kept]] = keys[kept]
-    found[rows[kept], ranks[kept]] = columns[kept]
+    # Rows with equally many edges make a table, and many short sorts are quicker than a long one.
+    for degree in np.unique(degrees[degrees > 0]):
+        alike = np.flatnonzero(degrees == degree)
+        edges = by_row[starts[alike, None] + np.arange(degree)]
+        edges = np.take_along_axis(edges, np.lexsort((columns[edges], keys[edges]))[:, :k], axis=1)
+        best[alike, :degree], found[alike, :degree] = keys[edges], columns[edges]
     return best, found
 
 

@@ -56,7 +56,7 @@ def k_curves(selection: KSelection, *, ax: Axes | None = None) -> Axes:
     ax.set_title(f"k = {selection.k} by {selection.rule}")
     # The curves reach every corner, so the legend gets a strip of its own above them.
     ax.set(ylim=(-0.05, 1.25), yticks=[0, 0.5, 1])
-    ax.legend(fontsize="small", loc="upper center", ncols=2, framealpha=1)
+    ax.legend(fontsize="x-small", loc="upper center", ncols=2, framealpha=1)
     return ax
 
 
