@@ -29,7 +29,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     eigen_solver : {None, "arpack", "lobpcg", "amg"}, default=None
         Accepted for scikit-learn's sake, and does nothing: covey has one solver.
     n_components : int, optional
-        The eigenvectors that "kmeans" clusters. By default `n_clusters`, and never fewer than the
+        The eigenvectors that "kmeans" clusters. By default `n_clusters`, and always more than the
         graph has components.
     random_state : int, Generator or RandomState, optional
     n_init : int, default=10
@@ -175,7 +175,7 @@ class SpectralClustering(ClusterMixin, Estimator):
                 labels = gather_components(ranked_by_size(components, rows), k, rows, pair)
                 found = Eigenpairs(xp.ones(k, dtype=xp.float64, device=rows.device), None)
             else:
-                wanted = max(0, min(size, rows.n) - count)
+                wanted = max(1, min(size, rows.n) - count)
                 found = _embed(graph, count, wanted, limits, rows, random, progress.update)
                 labels = assign(method, found.vectors, k, runs, rows, random)
             _warn_of_doubts(found, count, k)
@@ -220,9 +220,7 @@ def _embed(
     xp, roots = rows.xp, graph.roots[:, None]
     steps = xp.astype(graph.components[:, None] == rows.arange(count), xp.float64)
     steps /= xp.linalg.vector_norm(steps * roots, axis=0)
-    found = Eigenpairs(steps[0, :0], steps[:, :0])
-    if wanted:
-        found = top_eigenpairs(graph, steps * roots, wanted, limits, rows, random, tick)
+    found = top_eigenpairs(graph, steps * roots, wanted, limits, rows, random, tick)
     return found._replace(
         values=xp.concat([xp.ones_like(steps[0, :]), found.values]),
         vectors=xp.take(xp.concat([steps, found.vectors / roots], axis=1), graph.nodes, axis=0),
