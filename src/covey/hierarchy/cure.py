@@ -1,0 +1,172 @@
+"""Clustering using representatives."""
+
+from typing import Any, Self
+
+from sklearn.base import ClusterMixin
+
+from covey.data import Random, Rows, read_rows
+from covey.distances.metric import settle_metric
+from covey.distances.neighbors import search_own_rows
+from covey.distances.reading import Pair
+from covey.estimator import Estimator, check_cluster_count
+from covey.hierarchy.cure_merging import Merging
+from covey.hierarchy.representatives import labels_of_nearest
+from covey.labels import numbered_by_first_row
+from covey.ops import Array, to_host
+from covey.parameters import check_flag, check_integer, check_number
+
+
+class CURE(ClusterMixin, Estimator):
+    """Guha, Rastogi and Shim's bottom-up clustering by representatives, in linear memory.
+
+    A cluster's representatives are chosen from all its members: first the farthest from the mean,
+    then each time the farthest from those chosen. They are moved toward the mean, and the two
+    clusters with the closest representatives merge. Distances are Euclidean.
+
+    Parameters
+    ----------
+    n_clusters : int, default=2
+    n_representatives : int, default=10
+    shrink : float, default=0.3
+        The fraction of the way to the mean. 1 is centroid linkage; 0, with representatives enough,
+        is single linkage.
+    sample_size : int, optional
+        Cluster only this many rows, drawn at random, and give the others the cluster of their
+        nearest representative. By default every row is clustered.
+    remove_outliers : bool, default=False
+        Whether to set aside the clusters that grow slowly: those of one or two rows when there
+        are a third as many clusters as rows, and those under a tenth of ``n / n_clusters`` rows
+        when there are ``3 * n_clusters``. Their rows are labelled as rows outside the sample are.
+    random_state : int, Generator or RandomState, optional
+        Only for `sample_size`.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to find each row's neighbour and nearest representative. None follows the data. The
+        merges are on the host.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : int64 array of shape (n,)
+        Clusters are numbered in the order of their first merged rows.
+    representatives_ : float64 array of shape (m, d)
+        After shrinking, cluster by cluster.
+    representative_labels_ : int64 array of shape (m,)
+    outlier_indices_ : int64 array
+        The rows that `remove_outliers` set aside.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if `X` has column names.
+
+    Examples
+    --------
+    >>> from covey.hierarchy.cure import CURE
+    >>> model = CURE(2, n_representatives=2, shrink=0.5).fit([[0], [2], [4], [20]])
+    >>> model.labels_, sorted(model.representatives_.ravel().tolist())
+    (array([0, 0, 0, 1]), [1.0, 3.0, 20.0])
+    >>> model.predict([[15]])
+    array([1])
+    """
+
+    labels_: Array
+    representatives_: Array
+    representative_labels_: Array
+    outlier_indices_: Array
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        n_representatives: int = 10,
+        shrink: float = 0.3,
+        *,
+        sample_size: int | None = None,
+        remove_outliers: bool = False,
+        random_state: Any = None,
+        device: str | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_representatives = n_representatives
+        self.shrink = shrink
+        self.sample_size = sample_size
+        self.remove_outliers = remove_outliers
+        self.random_state = random_state
+        self.device = device
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        k = check_integer("n_clusters", self.n_clusters, at_least=1)
+        most = check_integer("n_representatives", self.n_representatives, at_least=1)
+        shrink = check_number("shrink", self.shrink, at_least=0, at_most=1)
+        size = self.sample_size
+        size = None if size is None else check_integer("sample_size", size, at_least=k)
+        prune = check_flag("remove_outliers", self.remove_outliers)
+        random = Random(self.random_state)
+        with read_rows(X, job="searches", device=self.device) as rows:
+            check_cluster_count(k, rows)
+            xp, drawn = rows.xp, rows.arange(rows.n)
+            if size is not None and size < rows.n:
+                drawn = xp.sort(random.distinct_rows(rows, size))
+            merging, n = _start(rows.take(drawn), most, shrink), drawn.shape[0]
+            with self._progress(n - k, "merge") as progress:
+                for count, least in ((n // 3, 3), (3 * k, n / (10 * k))) if prune else ():
+                    merging.merge_down_to(max(count, k), progress.update)
+                    merging.drop_smaller_than(least, k)
+                merging.merge_down_to(k, progress.update)
+            names, points, owners = (rows.beside(array) for array in merging.result())
+            labels, point_labels = numbered_by_first_row(names), numbered_by_first_row(owners)
+            outliers = drawn[labels < 0]
+            if n < rows.n or outliers.shape[0]:
+                places = xp.clip(xp.searchsorted(drawn, rows.arange(rows.n)), max=n - 1)
+                labels = xp.take(labels, places)
+                merged = (xp.take(drawn, places) == rows.arange(rows.n)) & (labels >= 0)
+                labels = xp.where(merged, labels, labels_of_nearest(rows, points, point_labels))
+            self._store(
+                X,
+                rows,
+                labels_=rows.result(labels),
+                representatives_=rows.result(points),
+                representative_labels_=rows.result(point_labels),
+                outlier_indices_=rows.result(outliers),
+            )
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each row's nearest representative.
+
+        For a row that was merged, this can differ from `labels_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        int64 array of shape (m,)
+        """
+        self._check_fitted()
+        count = self.representatives_.shape[0]
+        with read_rows(
+            X, job="centres", device=self.device, other_rows=count, in_blocks=True
+        ) as rows:
+            self._check_columns(X, rows)
+            fitted = rows.beside(self.representatives_), rows.beside(self.representative_labels_)
+            return rows.result(rows.per_row(labels_of_nearest, *fitted))
+
+
+def _start(rows: Rows, most: int, shrink: float) -> Merging:
+    pair = Pair(rows, rows, settle_metric("sqeuclidean", None, rows))
+    keys, partners = search_own_rows(pair, min(2, rows.n), include_self=True)
+    X = to_host(rows.xp.astype(rows.X, rows.xp.float64, copy=False))
+    return Merging(X, to_host(keys[:, -1]), to_host(partners[:, -1]), most, shrink)

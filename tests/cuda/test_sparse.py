@@ -1,0 +1,39 @@
+"""The sparse product, and the methods that need no other new kernel, through the CUDA dispatch."""
+
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import covey
+from covey.density.mdca import MDCA
+from covey.hierarchy.cure import CURE
+from covey.hierarchy.diana import DIANA
+from covey.ops.cuda import sparse
+from covey.spectral.clustering import SpectralClustering
+from tests.ops.test_sparse import check_product
+from tests.reference import blobs
+
+
+@pytest.mark.parametrize(("n", "width"), [(1, 8), (70, 24)])
+def test_multiply(cupy, n, width):
+    check_product(cupy.asarray, sparse, n, width)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SpectralClustering(3, n_neighbors=6, n_init=1, eigen_tol=1e-2, random_state=0),
+        SpectralClustering(3, affinity="rbf", assign_labels="cluster_qr", random_state=0),
+        SpectralClustering(3, affinity="rbf", assign_labels="discretize", random_state=0),
+        MDCA(0.8, 4, 0.3, 3),
+        DIANA(3),
+        CURE(3, sample_size=60, remove_outliers=True, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_fit_equals_the_portable_fit(cupy, model):
+    X = blobs(140 if isinstance(model, DIANA) else 70, 2, k=1)
+    with covey.config_context(backend="portable"):
+        expected = clone(model).fit_predict(X)
+    assert expected.max() > 0
+    assert_array_equal(clone(model).fit_predict(cupy.asarray(X)).get(), expected, strict=True)
