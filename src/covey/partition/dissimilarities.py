@@ -1,4 +1,4 @@
-"""Distances from rows to other rows of the same set, without a matrix of them all."""
+"""Distances from rows to other rows of the same set, which need no matrix of them all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +8,11 @@ from covey.config import get_config
 from covey.data import Random, Rows
 from covey.data.randomness import RowSampler
 from covey.ops import Array, Distance, Term, namespace
-from covey.ops.arrays import row_blocks
+from covey.ops.arrays import contiguous, row_blocks
 
 # A batch of candidates has about this many distances. It decides the order of the swaps, so the
 # memory budget has no say in it.
-_BATCH_PAIRS, _BATCH_STEP = 2**19, 32
+_BATCH_PAIRS, _BATCH_STEP = 2**20, 32
 # Narrower rows cost less to measure again than to keep.
 _NARROWEST_KEPT = 24
 # What stands for an infinite KL divergence. A finite one is below 745.
@@ -35,36 +35,46 @@ class Dissimilarities:
 
     def __init__(self, rows: Rows, distance: Distance) -> None:
         self.rows, self._distance = rows, distance
-        width = max(1, _BATCH_PAIRS // (rows.n * _BATCH_STEP)) * _BATCH_STEP
+        self._matrix = rows.X if distance.term == Term.GIVEN else None
+        # Each batch reads all the rows again, which for wide rows needs more candidates to repay.
+        wide = rows.d // 64 if self._matrix is None else 0
+        steps = max(1, _BATCH_PAIRS // (rows.n * _BATCH_STEP), min(wide, 8))
+        width = steps * _BATCH_STEP
         self.batches = [slice(i, min(i + width, rows.n)) for i in range(0, rows.n, width)]
-        costly = rows.d >= _NARROWEST_KEPT or distance.term >= Term.POWER or len(self.batches) == 1
-        keeps = costly and distance.term != Term.GIVEN
-        self._room = get_config().memory_budget * 3 // 4 // (8 * rows.n * width) if keeps else 0
-        self._kept: dict[int, Array] = {}
 
-    def to_batch(self, number: int) -> Array:
-        """From every row to one of `batches`. As many are kept as fit the budget."""
-        if number in self._kept:
-            return self._kept[number]
-        batch = self.batches[number]
-        found = self.to_rows(batch.start + self.rows.arange(batch.stop - batch.start))
-        if number < self._room:
-            self._kept[number] = found
-        return found
+    def keep_matrix(self) -> None:
+        """Measure every pair once and for all, if that saves time and fits the budget."""
+        rows, term = self.rows, self._distance.term
+        costly = rows.d >= _NARROWEST_KEPT or term >= Term.POWER or len(self.batches) == 1
+        copies = 3 if term == Term.KL else 1
+        fits = 8 * copies * rows.n**2 <= get_config().memory_budget * 3 / 4
+        if self._matrix is None and costly and fits:
+            self._matrix = self._measure(rows.X, rows.X)
+
+    def to_batch(self, batch: slice) -> Array:
+        """From every row to one of `batches`."""
+        if self._matrix is None:
+            return self._measure(self.rows.X, self.rows.X[batch, :])
+        return contiguous(self._matrix[:, batch], self.rows.xp.float64)
 
     def to_rows(self, targets: Array, sources: Array | None = None) -> Array:
         """From the rows `sources`, which are by default all, to the rows `targets`."""
         xp, X = self.rows.xp, self.rows.X
-        own = X if sources is None else xp.take(X, sources, axis=0)
-        if self._distance.term == Term.GIVEN:
-            return xp.astype(xp.take(own, targets, axis=1), xp.float64, copy=False)
-        others = xp.take(X, targets, axis=0)
-        found = self.rows.ops.pairwise(own, others, self._distance, xp.float64)
+        if self._matrix is None:
+            own = X if sources is None else xp.take(X, sources, axis=0)
+            return self._measure(own, xp.take(X, targets, axis=0))
+        sources = self.rows.arange(self.rows.n) if sources is None else sources
+        return xp.astype(self._matrix[sources[:, None], targets[None, :]], xp.float64, copy=False)
+
+    def _measure(self, X: Array, Y: Array) -> Array:
+        xp = self.rows.xp
+        found = self.rows.ops.pairwise(X, Y, self._distance, xp.float64)
         return xp.where(found < _VAST, found, _VAST) if self._distance.term == Term.KL else found
 
     def nearest(self, targets: Array, sources: Array) -> Nearest:
         """The two nearest of the rows `targets`, for each of the rows `sources`."""
-        blocks = row_blocks(self.rows.X, sources.shape[0], targets.shape[0] + self.rows.d // 8)
+        copied = self.rows.d // 8 if self._matrix is None else 0
+        blocks = row_blocks(self.rows.X, sources.shape[0], targets.shape[0] + copied)
         return two_nearest(self.to_rows(targets, sources[block]) for block in blocks)
 
 
@@ -94,7 +104,7 @@ def greedy_medoids(table: Dissimilarities, k: int, random: Random | None) -> Arr
     closest, taken = xp.full_like(weights, xp.inf), everyone < 0
     for step in range(k):
         if random is None:
-            candidates, blocks = everyone, map(table.to_batch, range(len(table.batches)))
+            candidates, blocks = everyone, map(table.to_batch, table.batches)
         else:
             shares = replace(rows, weights=weights * closest if step else weights)
             drawn = RowSampler(shares, random).draw(_BATCH_STEP - 1)

@@ -125,6 +125,7 @@ class KMedoids(MetricModel):
             rows, kept = _counted(measured, metric.is_given)
             check_cluster_count(k, rows)
             table = Dissimilarities(rows, metric.distance)
+            table.keep_matrix()
             if method == "auto":
                 small = runs == 1 and k * rows.n**2 <= _MOST_BUILD_PAIRS
                 method = "build" if small else "k-medoids++"

@@ -26,8 +26,9 @@ class Swaps:
         count, settled = len(self._table.batches), 0
         for step in range(max_iter * count):
             rounds, number = divmod(step, count)
-            distances, first = self._table.to_batch(number), self._table.batches[number].start
-            while self._swap_best(distances, first):
+            batch = self._table.batches[number]
+            distances = self._table.to_batch(batch)
+            while self._swap_best(distances, batch.start):
                 settled = 0
             settled += 1
             self.n_iter, self.converged = rounds + 1, settled == count
