@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.special import rel_entr
 from sklearn.exceptions import ConvergenceWarning
 
@@ -67,6 +67,30 @@ def test_medoids_cost_no_more_than_those_of_r(backend, data_folder, name, metric
     for k, answer in answers[metric]["pam"].items():
         model = KMedoids(int(k), metric=metric).fit(backend.array(X))
         assert model.inertia_ / len(X) <= answer["objective_swap"] * (1 + 1e-9)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "chebyshev",
+        "correlation",
+        "hamming",
+        "jaccard",
+        "jensenshannon",
+        "mahalanobis",
+        "seuclidean",
+    ],
+)
+def test_medoids_under_other_metrics(backend, metric):
+    X = lattice(80, 6, size=2 if metric == "jaccard" else 5, dtype=np.float32)
+    X = X[X.std(axis=1) > 0]
+    model = KMedoids(3, metric=metric).fit(backend.array(X))
+    distances, medoids = squareform(pdist(X.astype(float), metric)), host(model.medoid_indices_)
+    assert model.inertia_ == pytest.approx(
+        least_cost_after_a_swap(distances, medoids, np.ones(len(X)))
+    )
+    assert_array_equal(host(model.cluster_centers_), X[medoids])
+    assert_array_equal(host(model.predict(backend.array(X))), host(model.labels_))
 
 
 def test_infinite_divergences_are_avoided(backend):

@@ -58,7 +58,7 @@ class CovarianceType:
             return scales
         # With a unit diagonal, the columns' units cannot sway the choice of pivots.
         lower = _cholesky(covariances * scales[..., None] * scales[..., None, :], COLLAPSED)
-        return xp.triu(xp.linalg.inv(lower).mT) * scales[..., None]
+        return xp.triu(_turned(xp.linalg.inv(lower))) * scales[..., None]
 
     def factors_of_precisions(self, precisions: Array) -> Array:
         """The factors of a user's `precisions_init`."""
@@ -68,14 +68,14 @@ class CovarianceType:
         if self.is_diagonal:
             return xp.sqrt(precisions)
         roots = xp.sqrt(self.variances(precisions))
-        skew = xp.abs(precisions - precisions.mT) / roots[..., None] / roots[..., None, :]
+        skew = xp.abs(precisions - _turned(precisions)) / roots[..., None] / roots[..., None, :]
         lower = _cholesky(xp.flip(precisions, axis=(-2, -1)), wrong)
         if not bool(xp.all((skew < 1e-5) & xp.isfinite(lower))):
             raise ValueError(wrong)
         return xp.flip(lower, axis=(-2, -1))
 
     def precisions(self, factors: Array) -> Array:
-        return factors * factors if self.is_diagonal else factors @ factors.mT
+        return factors * factors if self.is_diagonal else factors @ _turned(factors)
 
     def gaussians(self, weights: Array, means: Array, factors: Array) -> Gaussians:
         xp, d = namespace(means), means.shape[1]
@@ -91,7 +91,11 @@ class CovarianceType:
     def coloured(self, noise: Array, covariances: Array, component: int) -> Array:
         """Standard normal rows, given the covariance of one component."""
         own = covariances if self.name == "tied" else covariances[component, ...]
-        return noise * own**0.5 if self.is_diagonal else noise @ _cholesky(own, COLLAPSED).mT
+        return noise * own**0.5 if self.is_diagonal else noise @ _cholesky(own, COLLAPSED).T
+
+
+def _turned(matrices: Array) -> Array:
+    return namespace(matrices).matrix_transpose(matrices)
 
 
 def _cholesky(matrices: Array, message: str) -> Array:

@@ -114,4 +114,5 @@ def _central(moments: Array, diagonal: bool) -> tuple[Array, Array, Array]:
         shifts = means[:, 1, :-1]
         return counts, shifts, means[:, 0, :-1] - shifts * shifts
     shifts, upper = means[:, :-1, -1], means[:, :-1, :-1]
-    return counts, shifts, upper + xp.triu(upper, k=1).mT - shifts[:, :, None] * shifts[:, None, :]
+    lower = xp.matrix_transpose(xp.triu(upper, k=1))
+    return counts, shifts, upper + lower - shifts[:, :, None] * shifts[:, None, :]

@@ -145,12 +145,12 @@ def _alternate(
         n_iter += 1
         # A cluster whose rows are the same has the same median, unless its centre was replaced.
         if old is None or now.replaced:
-            stale = range(k)
+            stale = rows.arange(k)
         else:
             moved = now.labels != old.labels
-            stale = to_host(xp.unique_values(xp.concat([old.labels[moved], now.labels[moved]])))
+            stale = xp.unique_values(xp.concat([old.labels[moved], now.labels[moved]]))
         centres = xp.asarray(now.centres, copy=True)
-        for j in map(int, stale):
+        for j in to_host(stale).tolist():
             if now.starts[j] < now.starts[j + 1]:
                 centres[j, :] = medians(rows.take(now.order[now.starts[j] : now.starts[j + 1]]))
         old, now = now, _assign(rows, metric, centres)

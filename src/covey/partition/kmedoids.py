@@ -13,7 +13,7 @@ from covey.estimator import check_cluster_count
 from covey.ops import Array
 from covey.parameters import check_choice, check_integer
 from covey.partition.dissimilarities import NOISE, Dissimilarities, greedy_medoids
-from covey.partition.metric_model import MetricModel
+from covey.partition.metric_model import MetricModel, transformed
 from covey.partition.swaps import Swaps
 
 _INITS = ("auto", "build", "k-medoids++", "random")
@@ -149,16 +149,15 @@ class KMedoids(MetricModel):
                 message = f"Swaps still lowered the cost after max_iter={max_iter} passes."
                 warnings.warn(message, ConvergenceWarning, stacklevel=2)
             indices = xp.take(kept, best.medoids)
+            centres = None if metric.is_given else given.values_at(indices)
             self._store_nearest(
                 X,
                 given,
                 metric,
                 measured,
-                indices if metric.is_given else measured.take(indices).X,
+                indices if metric.is_given else transformed(metric, given, centres),
                 medoid_indices_=given.result(indices),
-                cluster_centers_=None
-                if metric.is_given
-                else given.result(given.values_at(indices)),
+                cluster_centers_=None if centres is None else given.result(centres),
                 n_iter_=best.n_iter,
             )
         return self

@@ -135,7 +135,7 @@ class LVQ(ClassifierMixin, Estimator):
         random = Random(self.random_state)
         with read_rows(X, sample_weight, job="centres", device=self.device) as given:
             rows, y = given.with_weight(), read_classes(y, "y", given.n)
-            y = y if rows is given else y[to_host(given.weights > 0)]
+            y = y if given.weights is None else y[to_host(given.weights) > 0]
             classes, codes, start, owners = self._start(rows, y, each, random)
             prototypes, steps = Prototypes(start, owners), _epoch_length(rows)
             rows_at = _drawn(rows, random) if shuffle else _in_turn(rows, steps)

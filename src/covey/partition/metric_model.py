@@ -53,16 +53,16 @@ class MetricModel(CentreModel):
     def _read_measured(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Rows, Array]]:
         """Rows for a fitted model, and its centres, both transformed for the metric."""
         self._check_fitted()
-        metric, options = self._metric, {"device": self.device, "other_rows": self._n_features_out}
-        with read_measurable(X, sample_weight, metric.name, job="matrices", **options) as rows:
+        metric, k = self._metric, self._n_features_out
+        with read_measurable(
+            X, sample_weight, metric.name, job="matrices", device=self.device, other_rows=k
+        ) as rows:
             self._check_columns(X, rows)
             if metric.is_given:
                 yield rows, rows.beside(self.medoid_indices_)
             else:
-                centres = replace(rows, weights=None).with_values(
-                    rows.beside(self.cluster_centers_)
-                )
-                yield metric.transform(rows), metric.transform(centres).X
+                centres = transformed(metric, rows, rows.beside(self.cluster_centers_))
+                yield metric.transform(rows), centres
 
     def _store_nearest(
         self, X: Any, given: Rows, metric: Metric, rows: Rows, centres: Array, **fitted: Any
@@ -77,6 +77,11 @@ class MetricModel(CentreModel):
         warn_of_few_rows(xp.unique_values(counted).shape[0], centres.shape[0])
         cost = float(rows.weighted_sum(distances))
         self._store(X, given, labels_=rows.result(labels), inertia_=cost, _metric=metric, **fitted)
+
+
+def transformed(metric: Metric, rows: Rows, centres: Array) -> Array:
+    """Centres that are beside `rows`, after the metric's transform."""
+    return metric.transform(replace(rows, weights=None).with_values(centres)).X
 
 
 def nearest_by(metric: Metric, rows: Rows, centres: Array) -> tuple[Array, Array]:
