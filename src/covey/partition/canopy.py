@@ -140,6 +140,11 @@ class Canopy(CentreModel):
             )
         return self
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
 
 def _find_centres(rows: Rows, limit: float, moving: bool, tick: Callable[[int], object]) -> Array:
     xp, leaders, start = rows.xp, Leaders(rows.d, limit, moving), 0

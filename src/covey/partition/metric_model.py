@@ -49,6 +49,11 @@ class MetricModel(CentreModel):
     def _n_features_out(self) -> int:
         return (self.medoid_indices_ if self._metric.is_given else self.cluster_centers_).shape[0]
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
     @contextmanager
     def _read_measured(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Rows, Array]]:
         """Rows for a fitted model, and its centres, both transformed for the metric."""
