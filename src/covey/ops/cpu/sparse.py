@@ -9,6 +9,8 @@ from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.vector import fma, full_like, load, store
 
 _ROWS_PER_TASK = 512
+# Rows are padded to a multiple of this. Most then have one length, which the CPU learns to predict.
+_STEP = 4
 
 
 class Matrix(NamedTuple):
@@ -19,7 +21,13 @@ class Matrix(NamedTuple):
 
 
 def matrix(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Matrix:
-    return Matrix(starts.view(np.uint64), columns.view(np.uint32), values)
+    lengths = np.diff(starts)
+    padded = -(-lengths // _STEP) * _STEP
+    ends = np.cumsum(padded)
+    places = np.repeat(ends - padded - starts[:-1], lengths) + np.arange(len(values))
+    all_columns, all_values = np.repeat(columns[starts[:-1]], padded), np.zeros(ends[-1])
+    all_columns[places], all_values[places] = columns, values
+    return Matrix(np.r_[0, ends].view(np.uint64), all_columns.view(np.uint32), all_values)
 
 
 def multiply(
@@ -39,12 +47,10 @@ def multiply_rows(tasks: Any, matrix: Matrix, X: Any, out: Any, factors: Any) ->
             for c in range(0, width - 31, 32):
                 _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 32))
             c = width - width % 32
-            if width - c == 24:
-                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 24))
-            elif width - c == 16:
+            if width & 16:
                 _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 16))
-            elif width - c == 8:
-                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 8))
+            if width & 8:
+                _multiply_part(matrix, X, out, factors, i, width - 8, load(X, (i, width - 8), 8))
 
 
 @inline
@@ -54,8 +60,12 @@ def _multiply_part(
     """Row `i` of the result, for the columns from `c` that `own` holds of `X`."""
     scale, shift, carry = factors
     sums = full_like(own, 0.0)
-    for entry in range(matrix.starts[i], matrix.starts[i + 1]):
-        sums = fma(load(X, (matrix.columns[entry], c), own), matrix.values[entry], sums)
+    first, end = matrix.starts[i], matrix.starts[i + 1]
+    while first < end:
+        for step in range(_STEP):
+            entry = first + np.uint64(step)
+            sums = fma(load(X, (matrix.columns[entry], c), own), matrix.values[entry], sums)
+        first += np.uint64(_STEP)
     store(out, (i, c), fma(sums, scale, fma(own, shift, load(out, (i, c), own) * carry)))
 
 
