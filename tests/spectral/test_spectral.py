@@ -99,6 +99,13 @@ def test_an_outlier_with_a_tiny_degree_follows_its_nearest_rows():
     assert as_sets(model.labels_) == as_sets(np.r_[truth, 0])
 
 
+def test_an_eigenvector_that_lies_on_outliers_is_found():
+    X = np.r_[np.linspace(0, 20, 100), 34, 44][:, None]
+    model = fit(X, 2, gamma=1)
+    assert model.n_connected_components_ == 1
+    assert_array_equal(model.labels_, np.repeat([0, 1], [100, 2]))
+
+
 def test_fewer_components_than_clusters(backend):
     X = np.r_[touching_blobs(), blobs(30, 2, k=1) + 100]
     model = fit(backend.array(X), 4)

@@ -11,9 +11,10 @@ _MOST_ROTATIONS = 30
 
 def assign(method: str, embedding: Array, k: int, runs: int, rows: Rows, random: Random) -> Array:
     """Labels by one of `METHODS`."""
+    embedding = embedding / rows.xp.max(rows.xp.abs(embedding))  # tiny degrees make it huge
     if method == "kmeans":
         model = KMeans(k, n_init=runs, random_state=random.generator)
-        return model.fit_predict(embedding / rows.xp.max(rows.xp.abs(embedding)))
+        return model.fit_predict(embedding)
     return (
         _by_pivots(embedding) if method == "cluster_qr" else _by_rotation(embedding, rows, random)
     )

@@ -22,6 +22,7 @@ _SHARE_OF_GAP = 1e-3
 # Beyond the first, the block's Gram matrix would lose the weaker vectors.
 _MOST_GAIN, _LEAST_GAIN = 13.0, 3.0
 _FIRST_DEGREE = 8
+_FAINT = 1e-2
 
 
 class Eigenpairs(NamedTuple):
@@ -44,23 +45,56 @@ def top_eigenpairs(
     limits: Limits,
     rows: Rows,
     random: Random,
-    progress: Callable[[], object],
+    tick: Callable[[], object],
 ) -> Eigenpairs:
     """The `count` greatest eigenpairs apart from the orthonormal eigenvectors `known`, of value 1.
 
     With no tolerance, residuals must be a small share of the gap to the eigenvalues that the
     block leaves out, which bounds the vectors' angle to those.
     """
-    xp, (n, n_known), (tolerance, most_products) = rows.xp, known.shape, limits
+    xp, (n, n_known) = rows.xp, known.shape
     width = _padded(count + max(4, count // 4))
     if n - n_known <= 4 * width:
         return _solve_whole(graph, known, count, rows)
+
+    def solve(scales: Array, spent: int) -> Eigenpairs:
+        # The start is not named here, so that its memory is freed after the first pass.
+        return _iterate(
+            graph,
+            (random.uniform(rows, n, width) - 0.5) * scales,
+            known,
+            count,
+            limits,
+            spent,
+            tick,
+        )
+
+    # A row is only ever mixed with itself and its neighbours. If it starts in scale with its degree,
+    # even an outlier's tiny entries come out with small relative errors.
+    scales = graph.roots[:, None] / xp.linalg.vector_norm(graph.roots)
+    if float(xp.min(scales) / xp.max(scales)) > _FAINT:
+        return solve(scales, 0)
+    # But that start would hide an eigenvector that lies on outliers, so a level one looks first.
+    first = solve(1.0, 0)
+    if not first.converged:
+        return first
+    shares = xp.linalg.vector_norm(first.vectors, axis=1, keepdims=True)
+    return solve(xp.where(shares > _FAINT, shares, scales), first.products)
+
+
+def _iterate(
+    graph: Graph,
+    block: Array,
+    known: Array,
+    count: int,
+    limits: Limits,
+    products: int,
+    tick: Callable[[], object],
+) -> Eigenpairs:
+    xp, (tolerance, most_products) = namespace(block), limits
     # No eigenvalue is below -1, and the squares of them all have a known sum.
-    lowest = -min(1.0, math.sqrt(max(graph.squares - n_known, 0.0)) + 1e-6)
-    # Each row starts in scale with its degree, and is only ever mixed with itself and its
-    # neighbours. So even an outlier's tiny entries come out with small relative errors.
-    block = (random.uniform(rows, n, width) - 0.5) * graph.roots[:, None]
-    products, degree = 0, _FIRST_DEGREE // 2
+    lowest = -min(1.0, math.sqrt(max(graph.squares - known.shape[1], 0.0)) + 1e-6)
+    degree = _FIRST_DEGREE // 2
     while True:
         block, values, residuals = _ritz_pairs(graph, block, known)
         products += 1
@@ -86,7 +120,7 @@ def top_eigenpairs(
         safe = _MOST_GAIN / max(top_rate, known_rate / 2)
         needed = math.log(4 * residual / goal) / last_rate + 1
         degree = max(1, int(min(degree, safe, needed)))
-        block = _filtered(graph, block, degree, centre, radius, progress)
+        block = _filtered(graph, block, degree, centre, radius, tick)
         products += degree
 
 
@@ -96,7 +130,7 @@ def _filtered(
     degree: int,
     centre: float,
     radius: float,
-    progress: Callable[[], object],
+    tick: Callable[[], object],
 ) -> Array:
     """`block`, which is used up, times the Chebyshev polynomial of the given interval."""
     before = namespace(block).zeros_like(block)
@@ -104,7 +138,7 @@ def _filtered(
         scale = (2 if step else 1) / radius
         graph.multiply(block, before, scale, -centre * scale, -1.0)
         block, before = before, block
-        progress()
+        tick()
     return block
 
 
