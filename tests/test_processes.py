@@ -60,7 +60,10 @@ def test_a_changed_helper_outdates_the_kernels_that_use_it(tmp_path):
     shutil.copytree(
         Path(covey.__file__).parent, tmp_path / "covey", ignore=lambda *_: ["__pycache__"]
     )
-    code = "from covey.ops import cpu; print(cpu.paired_squares(X * 0, X[:1] * 0, np.zeros(6000, 'i4'))[0])"
+    code = """
+    from covey.ops import cpu
+    print(cpu.paired_squares(X * 0, X[:1] * 0, np.zeros(len(X), np.int32))[0])
+    """
     assert run(code, PYTHONPATH=str(tmp_path)) == "0.0"
     helper = tmp_path / "covey/ops/cpu/tiles.py"
     helper.write_text(helper.read_text().replace("d - d % 8, 0.0", "d - d % 8, 7.00"))

@@ -1,30 +1,51 @@
 """Fast, exact clustering in linear memory, on CPUs and NVIDIA GPUs."""
 
+from covey import metrics
 from covey.config import config_context
 from covey.density.dbscan import DBSCAN
+from covey.density.mdca import MDCA
 from covey.distances.neighbors import kneighbors_graph, nearest_neighbors, radius_counts
 from covey.distances.pairwise import pairwise_distances
+from covey.hierarchy.cure import CURE
+from covey.hierarchy.diana import DIANA
 from covey.partition.bisecting import BisectingKMeans
 from covey.partition.canopy import Canopy
 from covey.partition.kmeans import KMeans
+from covey.partition.kmedians import KMedians
+from covey.partition.kmedoids import KMedoids
+from covey.partition.lvq import LVQ
 from covey.partition.minibatch import MiniBatchKMeans
+from covey.partition.mixture import GaussianMixture
 from covey.partition.seeding import kmeans_plusplus
+from covey.selection import select_k, suggest_eps
+from covey.spectral.clustering import SpectralClustering
 from covey.storage.files import load, save
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CURE",
     "DBSCAN",
+    "DIANA",
+    "LVQ",
+    "MDCA",
     "BisectingKMeans",
     "Canopy",
+    "GaussianMixture",
     "KMeans",
+    "KMedians",
+    "KMedoids",
     "MiniBatchKMeans",
+    "SpectralClustering",
     "config_context",
     "kmeans_plusplus",
     "kneighbors_graph",
     "load",
+    "metrics",
     "nearest_neighbors",
     "pairwise_distances",
     "radius_counts",
     "save",
+    "select_k",
+    "suggest_eps",
 ]
