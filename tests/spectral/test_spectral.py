@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, pairwise_kernels
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import covey
 from covey.spectral.clustering import SpectralClustering
@@ -150,8 +151,10 @@ def test_says_when_it_has_not_converged():
 def test_threads_change_no_bit():
     X, found = np.random.default_rng(0).random((6000, 3)), []
     for threads in (1, 3):
-        with covey.config_context(n_threads=threads, backend="kernels"):
-            found.append(fit(X, 5, n_init=1))
+        with covey.config_context(n_threads=threads, backend="kernels"), threadpool_limits(threads):
+            before = threadpool_info()
+            found.append(fit(X, 20, n_init=1))
+            assert threadpool_info() == before
     assert_array_equal(found[0].eigenvalues_, found[1].eigenvalues_)
     assert_array_equal(found[0].labels_, found[1].labels_)
 

@@ -12,6 +12,7 @@ from covey.data import Random, Rows
 from covey.estimator import Estimator, check_cluster_count
 from covey.labels import numbered_by_first_row
 from covey.ops import Array, backend_for
+from covey.ops.blas import one_blas_thread
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
 from covey.spectral.affinity import GIVEN, Affinity
 from covey.spectral.assignment import METHODS, assign
@@ -164,7 +165,11 @@ class SpectralClustering(ClusterMixin, Estimator):
         if method != "kmeans" and size != k:
             raise ParameterError(f"assign_labels={method!r} needs n_components == n_clusters.")
         affinity, limits, random = Affinity(self), self._limits(), Random(self.random_state)
-        with affinity.read(X, self.device) as given, self._progress(None, "product") as progress:
+        with (
+            affinity.read(X, self.device) as given,
+            self._progress(None, "product") as progress,
+            one_blas_thread(),
+        ):
             matrix, gamma, pair = affinity.build(given)
             check_cluster_count(k, given)
             xp, rows = given.xp, _without_columns(given)
