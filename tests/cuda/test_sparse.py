@@ -1,6 +1,5 @@
 """The sparse product, and the methods that need no other new kernel, through the CUDA dispatch."""
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -10,6 +9,7 @@ from covey.density.mdca import MDCA
 from covey.hierarchy.cure import CURE
 from covey.hierarchy.diana import DIANA
 from covey.ops.cuda import sparse
+from covey.spectral import eigensolver
 from covey.spectral.clustering import SpectralClustering
 from tests.cuda.mock_cupy import counts
 from tests.ops.test_sparse import check_product
@@ -42,13 +42,16 @@ def test_fit_equals_the_portable_fit(cupy, model):
 
 
 @pytest.mark.cuda_offline
-def test_the_eigensolver_waits_only_between_polynomials(simulated):
-    X, found = simulated.asarray(blobs(70, 2, k=1)), []
-    for tolerance in (0.1, 0.1, 1e-6):  # the first fit also runs the kernels' trials
-        model = SpectralClustering(
-            3, eigen_tol=tolerance, assign_labels="cluster_qr", random_state=0
-        )
-        counts.clear()
-        found.append((model.fit(X).n_iter_, counts["synchronisations"]))
-    products, waits = np.subtract(found[2], found[1])
-    assert 0 < waits < products / 4
+def test_the_eigensolver_waits_only_between_polynomials(simulated, monkeypatch):
+    waits, filtered = [], eigensolver._filtered
+
+    def watched(*arguments):
+        before = counts["synchronisations"]
+        block = filtered(*arguments)
+        waits.append(counts["synchronisations"] - before)
+        return block
+
+    monkeypatch.setattr(eigensolver, "_filtered", watched)
+    model = SpectralClustering(3, eigen_tol=1e-3, assign_labels="cluster_qr", random_state=0)
+    model.fit(simulated.asarray(blobs(70, 2, k=1)))
+    assert set(waits) == {0} and counts["synchronisations"] > 0

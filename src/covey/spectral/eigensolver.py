@@ -69,8 +69,8 @@ def top_eigenpairs(
             tick,
         )
 
-    # A row is only ever mixed with itself and its neighbours. If it starts in scale with its degree,
-    # even an outlier's tiny entries come out with small relative errors.
+    # A row is only ever mixed with itself and its neighbours. If it starts in scale with its
+    # degree, even an outlier's tiny entries come out with small relative errors.
     scales = graph.roots[:, None] / xp.linalg.vector_norm(graph.roots)
     if float(xp.min(scales) / xp.max(scales)) > _FAINT:
         return solve(scales, 0)
