@@ -18,8 +18,9 @@ from covey.distances.metric import Metric
 from covey.estimator import Estimator
 from covey.ops import Distance, Finish, Term, to_host
 from covey.partition.bisecting import Tree
+from covey.partition.covariances import CovarianceType
 
-_RECORDS = (Distance, Finish, Metric, Term, Tree)
+_RECORDS = (CovarianceType, Distance, Finish, Metric, Term, Tree)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
