@@ -45,6 +45,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def check_flag_or_auto(name: str, value: Any, *, auto: bool) -> bool:
+    if value not in ("auto", True, False):
+        raise ParameterError(f"{name} must be 'auto', True or False, got {value!r}.")
+    return auto if value == "auto" else bool(value)
+
+
 def check_flag(name: str, value: Any) -> bool:
     if value not in (True, False):
         raise ParameterError(f"{name} must be True or False, got {value!r}.")

@@ -4,7 +4,13 @@ from typing import Any, Self
 
 from covey.data import Random, read_rows
 from covey.estimator import check_cluster_count
-from covey.parameters import check_choice, check_flag, check_integer, check_number
+from covey.parameters import (
+    check_choice,
+    check_flag,
+    check_flag_or_auto,
+    check_integer,
+    check_number,
+)
 from covey.partition.centre_model import CentreModel, counted, extent_with, in_geometry, is_cheaper
 from covey.partition.lloyd import Lloyd
 from covey.partition.refinement import refine
@@ -115,9 +121,7 @@ class KMeans(CentreModel):
         self
         """
         starts = Starts(self.init, self.n_init, self.n_clusters, random_runs=10)
-        refines = (
-            not starts.is_array if self.refine == "auto" else check_flag("refine", self.refine)
-        )
+        refines = check_flag_or_auto("refine", self.refine, auto=not starts.is_array)
         max_iter = check_integer("max_iter", self.max_iter, at_least=1)
         tol = check_number("tol", self.tol, at_least=0)
         check_flag("copy_x", self.copy_x)
