@@ -92,6 +92,10 @@ class Blocks(Rows):
         like = function(self.take(self.arange(1)), *args)
         return self.source.join(*self._plan(), function, args, like)
 
+    @property
+    def is_spread(self) -> bool:
+        return hasattr(self.source, "tasks")
+
     def blocks(self) -> Iterator[Rows]:
         parts, _ = self._plan()
         for part, values in zip(parts, self.source.chunks(parts), strict=True):

@@ -86,6 +86,18 @@ class Rows:
         """`map`'s results end to end. For a Dask array they stay on the workers."""
         return function(self, *args)
 
+    def table(self, function: Callable[..., Any], width: int, *args: Any) -> Array:
+        """`per_row` as a result of `width` floats a row. `function` takes their type last."""
+        dtype = self.xp.float32 if self.single else self.xp.float64
+        if not self.is_spread:
+            self.check_room(self.n * width, dtype, "Give a block of X at a time")
+        return self.result(self.per_row(function, *args, dtype))
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether `per_row` leaves its results on Dask's workers."""
+        return False
+
     def blocks(self) -> Iterator["Rows"]:
         """The blocks in order, brought here, for methods that are sequential."""
         yield self

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import array_api_compat as compat
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from covey.data import Rows, read_rows
@@ -55,12 +54,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             float32 if `X` is, and otherwise float64.
         """
         with self._read_new(X, job="matrices") as (rows, centres):
-            dtype = rows.xp.float32 if rows.single else rows.xp.float64
-            if not compat.is_dask_array(X):
-                rows.check_room(
-                    rows.n * centres.shape[0], dtype, "Transform a block of X at a time"
-                )
-            return rows.result(rows.per_row(_distances_to, centres, self._spherical, dtype))
+            return rows.table(_distances_to, centres.shape[0], centres, self._spherical)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of `X`, measured as `inertia_` is.

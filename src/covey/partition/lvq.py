@@ -1,7 +1,8 @@
 """Learning vector quantisation: prototypes that learn from rows with classes."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
@@ -12,8 +13,7 @@ from covey.data.classes import class_codes, read_classes
 from covey.data.randomness import RowSampler, exact_running_sum
 from covey.data.rows import LARGEST
 from covey.estimator import Estimator
-from covey.ops import Array, namespace, to_host
-from covey.ops.arrays import move
+from covey.ops import Array, to_host
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
 from covey.partition.centre_model import extent_with, nearest_labels
 from covey.partition.lloyd import Lloyd
@@ -162,26 +162,33 @@ class LVQ(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """The class of each row's nearest prototype. Classes that are text stay on the host."""
-        labels = self.predict_cluster(X)
-        classes = self.prototype_classes_[to_host(labels)]
-        is_number = classes.dtype.kind in "biuf"
-        return move(classes, namespace(labels), labels.device) if is_number else classes
+        with self._read_new(X) as (rows, centres):
+            found = rows.per_row(_nearest_classes, centres, self.prototype_classes_)
+            return rows.result(found) if _are_numbers(self.prototype_classes_) else found
 
     def predict_cluster(self, X: Any) -> Array:
         """The int32 index of each row's nearest prototype, with ties to the lowest."""
-        self._check_fitted()
-        k = self.cluster_centers_.shape[0]
-        with read_rows(X, job="centres", device=self.device, other_rows=k) as rows:
-            self._check_columns(X, rows)
-            return rows.result(nearest_labels(rows, rows.beside(self.cluster_centers_), False))
+        with self._read_new(X) as (rows, centres):
+            return rows.result(rows.per_row(nearest_labels, centres, False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
-        self._check_fitted()
-        with read_rows(X, sample_weight, job="centres", device=self.device) as rows:
-            right = rows.beside(to_host(self.predict(X)) == read_classes(y, "y", rows.n))
+        with self._read_new(X, sample_weight) as (rows, centres):
+            found = to_host(rows.per_row(_nearest_classes, centres, self.prototype_classes_))
+            right = rows.beside(found == read_classes(y, "y", rows.n))
             right = rows.xp.astype(right, rows.xp.float64)
             return float(rows.weighted_sum(right) / rows.weighted_sum(rows.xp.ones_like(right)))
+
+    @contextmanager
+    def _read_new(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Rows, Array]]:
+        """Rows for the fitted model, and its prototypes beside them."""
+        self._check_fitted()
+        k = self.cluster_centers_.shape[0]
+        with read_rows(
+            X, sample_weight, job="centres", device=self.device, other_rows=k, in_blocks=True
+        ) as rows:
+            self._check_columns(X, rows)
+            yield rows, rows.beside(self.cluster_centers_)
 
     def _start(self, rows: Rows, y: Array, each: int, random: Random) -> tuple[Array, ...]:
         """The classes, the rows' places among them, the first prototypes, and their places."""
@@ -202,6 +209,15 @@ class LVQ(ClassifierMixin, Estimator):
             start = read_array(self.init, rows, "init", (each * len(classes), rows.d))
             counts = [each] * len(classes)
         return classes, codes, start, to_host(rows.arange(len(classes))).repeat(counts)
+
+
+def _are_numbers(classes: Array) -> bool:
+    return classes.dtype.kind in "biuf"
+
+
+def _nearest_classes(block: Rows, centres: Array, classes: Array) -> Array:
+    found = classes[to_host(nearest_labels(block, centres, spherical=False))]
+    return block.beside(found) if _are_numbers(classes) else found
 
 
 def _first_prototypes(rows: Rows, k: int, method: str, random: Random) -> Array:

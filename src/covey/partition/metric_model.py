@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from covey.data import Rows
@@ -27,23 +26,17 @@ class MetricModel(CentreModel):
     def predict(self, X: Any) -> Array:
         """The int32 index of each row's nearest centre, with ties to the lowest."""
         with self._read_measured(X) as (rows, centres):
-            return rows.result(nearest_by(self._metric, rows, centres)[0])
+            return rows.result(rows.per_row(_labels_by, self._metric, centres))
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre: float32 if `X` is, and otherwise float64."""
         with self._read_measured(X) as (rows, centres):
-            xp = rows.xp
-            dtype = xp.float32 if rows.single else xp.float64
-            rows.check_room(rows.n * centres.shape[0], dtype, "Transform a block of X at a time")
-            if self._metric.is_given:
-                return rows.result(xp.astype(xp.take(rows.X, centres, axis=1), dtype))
-            return rows.result(rows.ops.pairwise(rows.X, centres, self._metric.distance, dtype))
+            return rows.table(_distances_by, centres.shape[0], self._metric, centres)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of the distances from the rows to their nearest centres."""
         with self._read_measured(X, sample_weight) as (rows, centres):
-            rows = rows.with_weight()
-            return -float(rows.weighted_sum(nearest_by(self._metric, rows, centres)[1]))
+            return -float(rows.with_weight().add(_cost_by, self._metric, centres))
 
     @property
     def _n_features_out(self) -> int:
@@ -59,9 +52,8 @@ class MetricModel(CentreModel):
         """Rows for a fitted model, and its centres, both transformed for the metric."""
         self._check_fitted()
         metric, k = self._metric, self._n_features_out
-        with read_measurable(
-            X, sample_weight, metric.name, job="matrices", device=self.device, other_rows=k
-        ) as rows:
+        options: Any = {"device": self.device, "other_rows": k, "in_blocks": True}
+        with read_measurable(X, sample_weight, metric.name, job="matrices", **options) as rows:
             self._check_columns(X, rows)
             if metric.is_given:
                 yield rows, rows.beside(self.medoid_indices_)
@@ -86,7 +78,7 @@ class MetricModel(CentreModel):
 
 def transformed(metric: Metric, rows: Rows, centres: Array) -> Array:
     """Centres that are beside `rows`, after the metric's transform."""
-    return metric.transform(replace(rows, weights=None).with_values(centres)).X
+    return metric.transform(rows.holding(rows.X).with_values(centres)).X
 
 
 def nearest_by(metric: Metric, rows: Rows, centres: Array) -> tuple[Array, Array]:
@@ -107,3 +99,17 @@ def nearest_by(metric: Metric, rows: Rows, centres: Array) -> tuple[Array, Array
         parts.append((xp.astype(least, xp.int32), xp.take_along_axis(found, least, axis=1)))
     labels, distances = (xp.concat(part)[:, 0] for part in zip(*parts, strict=True))
     return labels, distances
+
+
+def _labels_by(block: Rows, metric: Metric, centres: Array) -> Array:
+    return nearest_by(metric, block, centres)[0]
+
+
+def _cost_by(block: Rows, metric: Metric, centres: Array) -> Array:
+    return block.weighted_sum(nearest_by(metric, block, centres)[1])
+
+
+def _distances_by(block: Rows, metric: Metric, centres: Array, dtype: Any) -> Array:
+    if metric.is_given:
+        return block.xp.astype(block.xp.take(block.X, centres, axis=1), dtype)
+    return block.ops.pairwise(block.X, centres, metric.distance, dtype)

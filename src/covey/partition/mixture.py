@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any, Self
 
-import array_api_compat as compat
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -209,11 +208,7 @@ class GaussianMixture(DensityMixin, Estimator):
     def predict_proba(self, X: Any) -> Array:
         """Each component's probability for each row: float32 if `X` is, and otherwise float64."""
         with self._read_new(X) as (rows, gaussians):
-            dtype = rows.xp.float32 if rows.single else rows.xp.float64
-            if not compat.is_dask_array(X):
-                size = rows.n * self.means_.shape[0]
-                rows.check_room(size, dtype, "Use predict, or a block of X at a time")
-            return rows.result(rows.per_row(probabilities_of, gaussians, dtype))
+            return rows.table(probabilities_of, self.means_.shape[0], gaussians)
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the mixture's density at each row, as float64."""
