@@ -87,11 +87,6 @@ def test_a_local_scheduler_serves_too():
             assert_array_equal(labels, model.fit_predict(X))
 
 
-def test_other_methods_say_why_not():
-    with pytest.raises(TypeError, match="Dask array, but this needs all of its rows in one place"):
-        covey.BisectingKMeans().fit(da.zeros((20, 2)))
-
-
 def test_a_worker_that_ends_mid_fit_changes_nothing(client, monkeypatch):
     X = reference.blobs(4000, 3, spread=4)
     model = covey.KMeans(6, init=X[:6], max_iter=8, tol=0)

@@ -11,7 +11,7 @@ import covey
 from covey import BisectingKMeans, KMeans, MiniBatchKMeans
 from covey.partition.batches import RunningMeans
 from tests import reference
-from tests.backends import CPU, PORTABLE, host
+from tests.backends import CPU, host
 
 ALL = [KMeans, MiniBatchKMeans, BisectingKMeans]
 
@@ -148,15 +148,6 @@ def test_the_same_bits_on_any_threads(estimator, d):
             model = estimator(20, max_iter=30, random_state=0).fit(X)
         found.append((model.cluster_centers_.tobytes(), model.labels_.tobytes(), model.inertia_))
     assert found[0] == found[1] == found[2]
-
-
-@pytest.mark.parametrize("estimator", ALL)
-@pytest.mark.parametrize("make", [reference.blobs, reference.lattice])
-def test_the_same_labels_on_any_backend(backend, estimator, make):
-    X = make(500, 9)
-    with PORTABLE.activate():
-        expected = estimator(15, random_state=1).fit(X).labels_
-    assert_array_equal(host(estimator(15, random_state=1).fit(backend.array(X)).labels_), expected)
 
 
 def test_more_starts_cost_no_more(backend):

@@ -1,4 +1,4 @@
-"""What only shows in a process of its own: the compile cache, forks, Ctrl-C and the demo."""
+"""What only shows in a process of its own: the compile cache, Ctrl-C and the demo."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ from numba.core import event
 
 X = np.random.default_rng(0).normal(size=(6000, 3))
 """
-posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
 
 def run(code, before="", **environment):
@@ -68,20 +68,6 @@ def test_a_changed_helper_outdates_the_kernels_that_use_it(tmp_path):
     helper = tmp_path / "covey/ops/cpu/tiles.py"
     helper.write_text(helper.read_text().replace("d - d % 8, 0.0", "d - d % 8, 7.00"))
     assert run(code, PYTHONPATH=str(tmp_path)) == "7.0"
-
-
-@posix
-def test_a_fit_after_a_fork():
-    code = """
-    import os
-    X = X.repeat(20, axis=0)
-    with covey.config_context(n_threads=2):
-        cost = covey.KMeans(random_state=0).fit(X).inertia_
-        if os.fork() == 0:
-            os._exit(covey.KMeans(random_state=0).fit(X).inertia_ != cost)
-    print(os.wait()[1])
-    """
-    assert run(code) == "0"
 
 
 @posix

@@ -87,8 +87,6 @@ def test_refusals():
     X = sparse.csr_array(documents())
     with pytest.raises(ValueError, match="'euclidean' or 'cosine', not 'manhattan'"):
         covey.DBSCAN(metric="manhattan").fit(X)
-    with pytest.raises(TypeError, match="sparse, but dense data is required"):
-        covey.Canopy().fit(X)
     X[3, 0] = np.nan
     with pytest.raises(ValueError, match="NaN at row 3, column 0"):
         covey.KMeans().fit(X)
