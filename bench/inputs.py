@@ -32,5 +32,19 @@ def blobs(n: int, d: int, k: int, dtype=np.float32, seed: int = 0) -> Loader:
     return load
 
 
+def embeddings(n: int, d: int, topics: int = 3000, seed: int = 0) -> Loader:
+    """Unit rows from overlapping topics, with variances that fall off as a text encoder's do."""
+
+    def load():
+        random = np.random.default_rng(seed)
+        X = random.standard_normal((n, d), np.float32)
+        X += 0.8 * random.standard_normal((topics, d), np.float32)[random.integers(topics, size=n)]
+        axes = np.linalg.qr(random.normal(size=(d, d)))[0] / np.sqrt(10 + np.arange(d))[:, None]
+        X = X @ axes.astype(np.float32)
+        return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+    return load
+
+
 def uniform(n: int, d: int, dtype=np.float32, seed: int = 0) -> Loader:
     return lambda: np.random.default_rng(seed).random((n, d), dtype)

@@ -3,7 +3,7 @@ import sklearn.cluster
 from sklearn.metrics import pairwise_distances_argmin_min
 
 import covey
-from bench.inputs import blobs, real
+from bench.inputs import blobs, embeddings, real
 from bench.race import Race, peer
 from covey.ops import to_host
 
@@ -20,7 +20,7 @@ def libraries():
     return {"scikit-learn": lambda: sklearn.cluster, "intelex": lambda: peer("sklearnex.cluster")}
 
 
-def lloyd(name, load, k):
+def lloyd(name, load, k, job="Lloyd", entrants=("scikit-learn", "intelex", "faiss")):
     def start(X):
         return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
 
@@ -34,8 +34,19 @@ def lloyd(name, load, k):
         model.train(X, init_centroids=start(X))
         return model.centroids
 
-    peers = {name: fit(library) for name, library in libraries().items()} | {"faiss": faiss}
-    return Race("Lloyd", f"{name}, k={k}", load, fit(lambda: covey), peers, cost)
+    def superkmeans(X):  # inexact, and from its own start
+        options = {
+            "sampling_fraction": 1.0,
+            "max_points_per_cluster": len(X),
+            "early_termination": False,
+        }
+        model = peer("superkmeans").SuperKMeans(k, X.shape[1], False, iters=ITERATIONS, **options)
+        return model.train(X)
+
+    peers = {name: fit(library) for name, library in libraries().items()}
+    peers |= {"faiss": faiss, "superkmeans": superkmeans}
+    chosen = {name: peers[name] for name in entrants}
+    return Race(job, f"{name}, k={k}", load, fit(lambda: covey), chosen, cost)
 
 
 def default(estimator, name, load, k, peers=("scikit-learn", "intelex")):
@@ -52,7 +63,19 @@ RACES = [
     lloyd("letter", real("letter"), 26),
     lloyd("500,000 x 32 blobs", blobs(500_000, 32, 100), 100),
     lloyd("fashion_mnist", real("fashion_mnist"), 10),
-    lloyd("fashion_mnist", real("fashion_mnist"), 256),
+    lloyd(
+        "fashion_mnist",
+        real("fashion_mnist"),
+        256,
+        entrants=["scikit-learn", "intelex", "faiss", "superkmeans"],
+    ),
+    lloyd(
+        "200,000 x 768",
+        embeddings(200_000, 768),
+        1024,
+        "Lloyd on embeddings",
+        ["faiss", "superkmeans"],
+    ),
     default("KMeans", "photo_china", real("photo_china"), 64),
     default("KMeans", "geonames_cities", real("geonames_cities"), 1000),
     default("KMeans", "fashion_mnist", real("fashion_mnist"), 256),

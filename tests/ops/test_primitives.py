@@ -14,7 +14,7 @@ from covey.ops import EUCLIDEAN, SumGrid, backend_for
 from tests import reference
 from tests.backends import CPU, host
 
-WIDTHS = [1, 2, 4, 7, 9, 16, 17, 33, 60, 131]
+WIDTHS = [1, 2, 4, 7, 9, 16, 17, 33, 60, 171]
 
 
 def ops_for(X):
@@ -68,9 +68,11 @@ def test_assigner_follows_moving_centres(backend, kind, d):
 
 
 @hard
-@pytest.mark.parametrize("d", [1, 3, 16])
-def test_many_narrow_centres(kind, d):
-    X, random = hard_rows(kind, 15_000, d, d), np.random.default_rng(d)
+@pytest.mark.parametrize(
+    ("n", "d"), [(15_000, 1), (15_000, 3), (15_000, 16), (999, 65), (500, 1100)]
+)
+def test_many_centres(kind, n, d):
+    X, random = hard_rows(kind, n, d, d), np.random.default_rng(d)
     centres = X[:333].astype(float)
     with CPU.activate():
         assigner = ops_for(X).assigner(X, 333, ops_for(X).extent(X))
@@ -79,7 +81,7 @@ def test_many_narrow_centres(kind, d):
             centres = centres + random.integers(-1, 2, centres.shape) / 16
 
 
-@pytest.mark.parametrize("budget", [2**30, 2**18, 2**17, 1])
+@pytest.mark.parametrize("budget", [2**30, 2**18, 2**16, 1])
 def test_bounds_of_any_size_give_the_same_labels(budget):
     X = reference.flat_blobs(1000, 200, dtype=np.float32)
     with CPU.activate(), covey.config_context(memory_budget=budget):

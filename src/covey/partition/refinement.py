@@ -8,6 +8,7 @@ measures both sides of a move: what merging two clusters costs, and what halving
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from covey.data import Random, Rows
@@ -16,13 +17,15 @@ from covey.ops import SQUARED_EUCLIDEAN, Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.ops.portable.halves import sides
 from covey.partition.centre_model import is_cheaper
-from covey.partition.lloyd import Job, Lloyd, Solution, block_labels, cluster_means
+from covey.partition.lloyd import Lloyd, Solution, cluster_means
 
-_HALVING_STEPS, _TRIAL_STEPS = 3, 5
-# The passes that refinement may make, however few the first run needed.
-_LEAST_PASSES = 64
+_HALVING_STEPS, _TRIAL_STEPS, _SAMPLE_PER_CLUSTER = 3, 4, 128
+# The passes that the trials may make, however few the first run needed.
+_LEAST_PASSES = 24
 # A move whose gain is this share of its cost is tried, since the neighbours settling adds more.
 _HOPEFUL = 0.2
+# Lloyd's steps alone gain a little. A trial must gain this share of one cluster's cost a move.
+_WORTHWHILE = 0.02
 
 
 class _Move(NamedTuple):
@@ -45,24 +48,23 @@ def refine(
     tol: float,
     tick: Callable[[], object],
 ) -> Solution:
-    """A solution that is no dearer than `start`, in about as many passes again."""
+    """A solution that is no dearer than `start`. The trials take half as many passes as it did."""
     if lloyd.k < 3 or start.cost == 0:
         return start
-    best, n_iter, most_moves = start, start.n_iter, lloyd.k
-    passes, plan = max(start.n_iter, _LEAST_PASSES), None
-    while passes > 0 and most_moves > 0 and n_iter + _TRIAL_STEPS < max_iter:
-        if plan is None:
-            plan, passes = _plan(lloyd, best.centres, random), passes - _HALVING_STEPS
+    best, n_iter, most_moves, plan = start, start.n_iter, lloyd.k, None
+    last = min(n_iter + max(n_iter // 2, _LEAST_PASSES), max_iter - _TRIAL_STEPS)
+    while n_iter < last and most_moves > 0:
+        plan = plan or _plan(lloyd, best.centres, random)
         certain = sum(move.is_certain for move in plan.moves)
         count = min(certain or len(plan.moves), most_moves)
         if count == 0:
             break
         trial = lloyd.run(_moved(lloyd, plan, count), _TRIAL_STEPS, tol, tick)
-        n_iter, passes = n_iter + trial.n_iter, passes - trial.n_iter
-        if is_cheaper(trial.cost, than=best.cost):
-            best, plan = trial, None
-        else:
+        n_iter += trial.n_iter
+        if trial.cost > best.cost * (1 - _WORTHWHILE * count / lloyd.k):
             most_moves = count // 2
+        if is_cheaper(trial.cost, than=best.cost * (1 - _WORTHWHILE / 4 / lloyd.k)):
+            best, plan = trial, None
     if best is not start:
         best = lloyd.run(best.centres, max_iter - n_iter, tol, tick)
         n_iter += best.n_iter
@@ -96,22 +98,30 @@ def _cheapest_merges(rows: Rows, centres: Array, weights: Array) -> tuple[Array,
 
 
 def _halve(lloyd: Lloyd, centres: Array, random: Random) -> tuple[Array, Array]:
-    """The means of every cluster's two halves after a few steps of 2-means, and what they gain."""
-    rows, xp, k = lloyd.rows, lloyd.rows.xp, lloyd.k
+    """The means of every cluster's two halves after a few steps of 2-means, and what they gain.
+
+    A sample is enough to propose moves, since all the rows then judge them.
+    """
+    rows, xp, k, size = lloyd.rows, lloyd.rows.xp, lloyd.k, _SAMPLE_PER_CLUSTER * lloyd.k + 2048
+    sampler, ops = RowSampler(rows, random), rows.ops
+    if rows.n > size:
+        sample = replace(rows.take(sampler.draw(size)), weights=None)
+    else:
+        sample = rows.take(rows.arange(rows.n))
+    clusters, grid = ops.nearest_centre(sample.X, centres, lloyd.job.extent), sample.sum_grid()
     # Rows lie along the directions in which the data varies, so the first cut faces a random row.
-    faced = rows.values_at(RowSampler(rows, random).draw(k))
-    halves = xp.concat([faced, 2 * centres - faced])
+    faced = rows.values_at(sampler.draw(k))
+    halves, old = xp.concat([faced, 2 * centres - faced]), None
+    sums, unsplit = grid.zeros(2 * k, sample.X), xp.concat([centres, centres])
     for _ in range(_HALVING_STEPS):
-        totals, weights = lloyd.job.grid.totals(rows.add(_block_halves, lloyd.job, centres, halves))
-        halves = cluster_means(totals, weights, xp.concat([centres, centres]), lloyd.spherical)
+        new = sides(ops, sample.X, clusters, halves)
+        sums, old = ops.move_rows(sums, grid, sample.X, sample.weights, old, new), new
+        totals, weights = grid.totals(sums)
+        halves = cluster_means(totals, weights, unsplit, lloyd.spherical)
+    both = weights[:k] + weights[k:]
+    share = weights[:k] / xp.where(both > 0, both, 1.0)
     squares = xp.sum(xp.square(halves[:k, :] - halves[k:, :]), axis=1)
-    return halves, squares * (weights[:k] / lloyd.weights * weights[k:])
-
-
-def _block_halves(block: Rows, job: Job, centres: Array, halves: Array) -> Array:
-    groups = sides(block.ops, block.X, block_labels(block, job, centres), halves)
-    sums = job.grid.zeros(halves.shape[0], block.X)
-    return block.ops.move_rows(sums, job.grid, block.X, block.weights, None, groups)
+    return halves, squares * share * (1 - share) * lloyd.weights
 
 
 def _pair_up(partners: list[float], costs: list[float], gains: list[float]) -> list[_Move]:

@@ -1,11 +1,11 @@
-"""The nearest centre of each row: a float32 search, and a float64 one where that is in doubt."""
+"""The nearest centre by whole tiles: a float32 search, and a float64 one where that is in doubt."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.bounds import Bounds, Groups, screen_by_groups, screen_by_one_bound
+from covey.ops.cpu.bounds import Bounds, screen_by_one_bound
 from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
 from covey.ops.cpu.jit import inline, kernel, routine
 from covey.ops.cpu.pool import claimed, span
@@ -47,7 +47,6 @@ class Scratch(NamedTuple):
     keys: np.ndarray  # (LANES, LANES)
     lanes: np.ndarray  # 0, 1, 2, ...
     exact: np.ndarray  # float64 (LANES,)
-    row: np.ndarray
 
 
 @kernel
@@ -57,7 +56,6 @@ def assign_rows(
     X: Any,
     centres: Centres,
     bounds: Bounds,
-    groups: Any,
     labels: Any,
     scratch: Scratch,
 ) -> None:
@@ -70,28 +68,16 @@ def assign_rows(
     n_doubts = np.int64(0)
     for task in claimed(tasks):
         start, stop = span(task, size, len(X))
-        if bounds.drift.size == 0:
-            count = stop - start
-            for i in range(count):
-                queue[i] = start + i
-        elif groups is None:
-            count = screen_by_one_bound(bounds, labels, start, stop, queue)
-        else:
-            frame, slack, row = centres.frame, centres.slack, scratch.row
-            count = screen_by_groups(
-                X, frame, slack, bounds, groups, labels, start, stop, queue, row
-            )
+        count = screen_by_one_bound(bounds, labels, start, stop, queue)
         for i in range(count):
             home = np.uint32(centres.home[np.uint32(labels[np.uint32(queue[i])])])
             waiting[home, n_waiting[home]] = queue[i]
             n_waiting[home] += 1
             if n_waiting[home] == LANES:
-                n_doubts = _search(
-                    X, centres, bounds, groups, labels, scratch, np.int64(home), n_doubts
-                )
+                n_doubts = _search(X, centres, bounds, labels, scratch, np.int64(home), n_doubts)
     for home in range(len(waiting)):
         if n_waiting[home]:
-            n_doubts = _search(X, centres, bounds, groups, labels, scratch, home, n_doubts)
+            n_doubts = _search(X, centres, bounds, labels, scratch, home, n_doubts)
     if n_doubts:
         _settle(X, centres, labels, scratch, n_doubts)
 
@@ -135,7 +121,6 @@ def _search(
     X: Any,
     centres: Centres,
     bounds: Bounds,
-    groups: Any,
     labels: Any,
     scratch: Scratch,
     home: int,
@@ -161,8 +146,6 @@ def _search(
             nearest = where(key < best, centres.numbers[t, j], nearest)
             second = minimum(second, maximum(best, key))
             best = minimum(key, best)
-        if groups is not None:
-            _store_group_bounds(slack, groups, scratch, rows, t, count)
 
     most = at_most(slack, maximum(best, 0.0), norms)
     least = maximum(at_least(slack, second, norms), 0.0)
@@ -175,8 +158,7 @@ def _search(
         labels[row] = np.int32(keys[0, lane])
         if bounds.upper.size:
             bounds.upper[row] = keys[1, lane]
-        if bounds.lower.size:
-            bounds.lower[row] = keys[2, lane]
+            bounds.lower[row, 0] = keys[2, lane]
     doubts = bits(least <= most) & ((1 << size) - 1)
     while doubts:
         lane = first_bit(doubts)
@@ -184,23 +166,6 @@ def _search(
         scratch.doubts[n_doubts], scratch.reach[n_doubts] = rows[lane], keys[3, lane]
         n_doubts += 1
     return _settle(X, centres, labels, scratch, n_doubts) if n_doubts >= LANES else n_doubts
-
-
-@inline
-def _store_group_bounds(
-    slack: Slack, groups: Groups, scratch: Scratch, rows: Any, t: int, count: int
-) -> None:
-    """Turn the keys from one tile of centres into its groups' lower bounds."""
-    keys, size, in_tile = scratch.keys, groups.size, LANES // groups.size
-    for group in range(in_tile):
-        least = full_like(load(keys, 0), math.inf)
-        for j in range(group * size, min((group + 1) * size, count)):
-            least = minimum(load(keys, j), least)
-        store(keys, group, sqrt(maximum(at_least(slack, least, load(scratch.norms, 0)), 0.0)))
-    for lane in range(LANES):
-        lower = groups.lower[rows[lane], t * in_tile :]
-        for group in range(in_tile):
-            lower[group] = keys[group, lane]
 
 
 @routine

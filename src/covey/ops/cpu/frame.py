@@ -19,10 +19,13 @@ _UNDERFLOW = 2.0**-100
 
 
 class Frame(NamedTuple):
-    """A row x is seen as ``(x - origin) * scale``."""
+    """A row x is seen as ``(x - origin) * scale``, which is computed in the origin's type."""
 
     origin: np.ndarray
     scale: float
+
+    def in_float64(self) -> "Frame":
+        return Frame(self.origin.astype(np.float64, copy=False), self.scale)
 
 
 class Slack(NamedTuple):
@@ -37,10 +40,14 @@ class Slack(NamedTuple):
     of_norm: float
 
 
-def centred_frame(X: np.ndarray, extent: Extent | None) -> Frame:
-    """A frame amid the rows. With `extent`, it also keeps their squares within float32's range."""
+def centred_frame(X: np.ndarray, extent: Extent | None, dtype: Any = np.float64) -> Frame:
+    """A frame amid the rows. With `extent`, it also keeps their squares within float32's range.
+
+    Rows whose `dtype` is float32 can enter it without being widened, unless they are extreme.
+    """
     sample = np.sort(X[:: max(1, len(X) // 16)], axis=0)
-    origin = sample[len(sample) // 2].astype(np.float64)
+    is_moderate = extent is not None and 2.0**-80 < extent.largest < 2.0**120
+    origin = sample[len(sample) // 2].astype(dtype if is_moderate else np.float64)
     return Frame(origin, 1.0 if extent is None else scale_for(extent))
 
 

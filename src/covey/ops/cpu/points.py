@@ -84,7 +84,7 @@ def arrange(X: np.ndarray, distance: Distance, extent: Extent) -> Points:
     if term != Term.SQUARED or d <= _WIDEST_DIRECT:
         ruler = Ruler(box_term, term <= Term.MAXIMUM, Formula(int(term), distance.p), None)
         return _arrange(X, ruler, Frame(np.zeros(d), 1.0), None, extent)
-    frame, slack = centred_frame(X, extent), slack_for(d)
+    frame, slack = centred_frame(X, extent, X.dtype), slack_for(d)
     sketch = find_sketch(X, frame) if d >= _NARROWEST_SKETCHED and n >= _FEWEST_SKETCHED else None
     screens = sketch is not None and sketch.share > 0.5 and d >= 4 * LANES
     keys = Filter(frame.scale**2, slack, sketch.slack if sketch else slack, screens)

@@ -140,7 +140,9 @@ def add_row(
 ) -> None:
     d = X.shape[1]
     whole = d - d % 8
-    for c in range(0, whole, 8):
+    for c in range(0, d - d % LANES, LANES):
+        add_values(sums, group, c, rounders, convert(load(X, (i, c)), sums) * weight, sign)
+    for c in range(d - d % LANES, whole, 8):
         add_values(sums, group, c, rounders, convert(load(X, (i, c), 8), sums) * weight, sign)
     for c in range(whole, d + 1):
         value = (X[i, c] if c < d else unit) * weight

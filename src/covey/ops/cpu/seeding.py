@@ -105,7 +105,7 @@ def _squares(X: Any, i: int, following: int, trials: _Trials, group: int, turned
     if whole:  # eight columns of each trial at a time
         block = full_like(load_square(trials.rows, trials.numbers, 0, 0), 0.0)
         for c in range(0, whole, 8):
-            prefetch(X, (following, c))
+            prefetch(X, (following, c), 8)
             x = convert(load(X, (i, c), 8), sums)
             gaps = load_square(trials.rows, trials.numbers, group * _TRIALS, c) - x
             block = fma(gaps, gaps, block)

@@ -26,7 +26,7 @@ class Sketch(NamedTuple):
 def find_sketch(X: np.ndarray, frame: Frame) -> Sketch:
     """The main directions of a sample, by subspace iteration. Any would do, only more slowly."""
     d = X.shape[1]
-    sample = (X[:: max(1, len(X) // _SAMPLE)] - frame.origin) * frame.scale
+    sample = (X[:: max(1, len(X) // _SAMPLE)] - frame.in_float64().origin) * frame.scale
     sample -= sample.mean(axis=0)
     directions = np.random.default_rng(0).normal(size=(d, LANES))
     # Half of the sample finds the directions, and the other half judges them.

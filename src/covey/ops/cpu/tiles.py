@@ -16,6 +16,7 @@ from covey.ops.cpu.vector import (
     load,
     load_block,
     load_square,
+    prefetch,
     spread,
     store,
     store_transposed,
@@ -45,6 +46,7 @@ def row_table(rows: np.ndarray) -> np.ndarray:
 
 def pack(X: np.ndarray, table: np.ndarray, frame: Frame, dtype: Any) -> Tiles:
     """A tile of the rows of `X` for each line of `table`."""
+    frame = frame if X.dtype == dtype == np.float32 else frame.in_float64()
     out = empty_tiles(len(table), X.shape[1], dtype)
     n_tasks = chunks(len(table), _TILES_PER_TASK)
     run(_pack, n_tasks, table.size * (X.shape[1] + 4) / 3, frozen(X), table.reshape(-1), frame, out)
@@ -74,6 +76,9 @@ def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any
         for lane in range(0, LANES, 8):
             for column in range(0, d, 8):
                 c = min(column, d - 8)  # the last square overlaps the one before
+                if column % 16 == 0 and lane + 8 < LANES:
+                    for ahead in range(8, 16):
+                        prefetch(X, (rows[first + lane + ahead], c), 8)
                 square = convert(load_square(X, rows, first + lane, c), origin)
                 store_transposed(tile, (c, lane), (square - load(origin, c, 8)) * frame.scale)
     store_norms(tile, norms)

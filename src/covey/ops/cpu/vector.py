@@ -21,8 +21,11 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 32  # the rows in a tile
 
-_features = numba.config.CPU_FEATURES
-_AVX512 = "+avx512f" in (get_host_cpu_features() if _features is None else _features)
+_features = (
+    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+)
+_AVX512 = "+avx512f" in _features
+MULTIPLIES_BYTES = ("+avx512vnni" if _AVX512 else "+avxvnni") in _features.split(",")
 # A block of sums takes half of the vector registers, and leaves the rest for its operands.
 _BLOCK_BITS = 16 * 512 if _AVX512 else 8 * 256
 _I32 = ir.IntType(32)
@@ -64,6 +67,12 @@ class _Emitter:
     def shuffle(self, a: Any, b: Any, picks: Any) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(_I32, len(picks))(list(picks)))
 
+    def join(self, rows: list[Any]) -> Any:
+        while len(rows) > 1:
+            both = range(2 * rows[0].type.count)
+            rows = [self.shuffle(a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        return rows[0]
+
     def call(self, name: str, *rows: Any) -> Any:
         kind = rows[0].type
         name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
@@ -76,6 +85,10 @@ class _Emitter:
         wanted = ir.VectorType(self.context.get_value_type(dtype), row.type.count)
         if wanted == row.type:
             return row
+        if isinstance(row.type.element, ir.IntType):
+            return self.builder.sitofp(row, wanted)
+        if isinstance(wanted.element, ir.IntType):
+            return self.builder.fptosi(row, wanted)
         return (self.builder.fpext if dtype.bitwidth == 64 else self.builder.fptrunc)(row, wanted)
 
     def index(self, position: int) -> list[Any]:
@@ -179,8 +192,35 @@ def _bit_operation(emit: Callable[..., Any]) -> Any:
     return _elementwise(apply)
 
 
-_elementwise(lambda e, a, b: e.builder.fadd(a, b), operator.add)
-_elementwise(lambda e, a, b: e.builder.fsub(a, b), operator.sub)
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(e: _Emitter, a: Any, b: Any) -> Any:
+        return getattr(e.builder, name if isinstance(a.type.element, ir.IntType) else f"f{name}")(
+            a, b
+        )
+
+    return emit
+
+
+def _fma_bytes(e: _Emitter, unsigned: Any, signed: Any, sums: Any) -> Any:
+    """Add four products of bytes to each 32-bit lane. Only for a CPU that `MULTIPLIES_BYTES`."""
+    width = 16 if _AVX512 else 8
+    register = ir.VectorType(_I32, width)
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
+    function = cgutils.get_or_insert_function(
+        e.builder.module, ir.FunctionType(register, [register] * 3), name
+    )
+    parts = (range(i, i + width) for i in range(0, LANES, width))
+    return e.join(
+        [
+            e.builder.call(function, [e.shuffle(x, x, part) for x in (sums, unsigned, signed)])
+            for part in parts
+        ]
+    )
+
+
+fma_bytes = _elementwise(_fma_bytes)
+_elementwise(_arithmetic("add"), operator.add)
+_elementwise(_arithmetic("sub"), operator.sub)
 _elementwise(lambda e, a, b: e.builder.fmul(a, b), operator.mul)
 _elementwise(lambda e, a, b: e.builder.fdiv(a, b), operator.truediv)
 for _symbol, _name in {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "!=": "ne"}.items():
@@ -262,13 +302,16 @@ def store(e: _Emitter) -> Any:
         e.store(row, e.index(1), i * row.type.count)
 
 
-@_operation(lambda array, index: types.none)
+@_operation(lambda array, index, width=None: _width(width) and types.none)
 def prefetch(e: _Emitter) -> Any:
-    """prefetch(array, index): start to bring that number's cache line from memory."""
-    address = e.builder.bitcast(e.address(0, e.index(1), 1), cgutils.voidptr_t)
-    signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    """prefetch(array, index, width=LANES): start to bring what `load` would read from memory."""
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
     function = cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0")
-    e.builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+    for skip in range(
+        0, _width(e.kinds[2] if len(e.kinds) > 2 else None), 512 // e.kinds[0].dtype.bitwidth
+    ):
+        address = e.builder.bitcast(e.address(0, e.index(1), 1, skip), cgutils.voidptr_t)
+        e.builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
 
 
 def _block(array: Any) -> Vector:
@@ -295,6 +338,14 @@ def spread(e: _Emitter) -> Any:
     return [e.splat(e.builder.load(e.address(0, [*index, j], 1)), LANES) for j in lanes]
 
 
+@_operation(lambda array, first, column: _block(array))
+def spread_rows(e: _Emitter) -> Any:
+    """spread_rows(array, first, column): vector i is all ``array[first + i, column]``."""
+    (first,), column = e.index(1), e.index(2)
+    rows = (e.builder.add(first, first.type(i)) for i in range(e.result.depth))
+    return [e.splat(e.builder.load(e.address(0, [row, *column], 1)), LANES) for row in rows]
+
+
 @_operation(lambda X, rows, first, column: Vector(X.dtype, 8, 8))
 def load_square(e: _Emitter) -> Any:
     """load_square(X, rows, first, column): ``X[rows[first:first + 8], column:column + 8]``."""
@@ -304,11 +355,8 @@ def load_square(e: _Emitter) -> Any:
 @_operation(lambda array, index, square: types.none)
 def store_transposed(e: _Emitter) -> Any:
     """store_transposed(array, (row, column), square): an 8 by 8 block, turned over."""
-    rows = [e.convert(row, e.kinds[0].dtype) for row in e.rows(2)]
-    while len(rows) > 1:
-        both = range(2 * rows[0].type.count)
-        rows = [e.shuffle(a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
-    turned = e.shuffle(rows[0], rows[0], [8 * (i % 8) + i // 8 for i in range(64)])
+    flat = e.join([e.convert(row, e.kinds[0].dtype) for row in e.rows(2)])
+    turned = e.shuffle(flat, flat, [8 * (i % 8) + i // 8 for i in range(64)])
     row, column = e.index(1)
     for i in range(8):
         line = e.shuffle(turned, turned, range(8 * i, 8 * i + 8))

@@ -5,7 +5,7 @@ import math
 from covey.ops.arrays import Array, namespace, row_blocks, to_host
 from covey.ops.distance import SQUARED_EUCLIDEAN
 from covey.ops.exact_sums import Extent, SumGrid
-from covey.ops.portable.keys import key_blocks, squares
+from covey.ops.portable.keys import by_column, key_blocks, squares
 
 
 def extent(X: Array) -> Extent:
@@ -38,7 +38,8 @@ class Assigner:
 def paired_squares(X: Array, centres: Array, labels: Array) -> Array:
     xp = namespace(X)
     blocks = row_blocks(X, *X.shape)
-    return xp.concat([squares(X[b, :], xp.take(centres, labels[b], axis=0)) for b in blocks])
+    pairs = ((X[b, :], xp.take(centres, labels[b], axis=0)) for b in blocks)
+    return xp.concat([squares(*map(by_column, pair)) for pair in pairs])
 
 
 def move_rows(

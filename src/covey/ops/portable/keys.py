@@ -1,5 +1,6 @@
 """Keys and distances of all pairs, a block of rows at a time."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
@@ -9,32 +10,44 @@ from covey.ops.distance import CLOSE_SERIES, CLOSE_SHARE, Distance, Term
 
 
 def squares(x: Array, y: Array) -> Array:
-    """Squared distances along the last axis, which broadcast along the others.
+    """Squared distances along the first axis, which broadcast along the others.
 
     The sum runs in eight lanes and then over the columns left, as the CPU kernels' does, so that
     the two agree to the bit.
     """
-    xp = namespace(x)
-    x, y = xp.astype(x, xp.float64, copy=False), xp.astype(y, xp.float64, copy=False)
-    d = x.shape[-1]
+    d = x.shape[0]
     whole = d - d % 8
-    total: Array = 0.0
+
+    def square(columns: int | slice) -> Array:
+        gaps = x[columns, ...] - y[columns, ...]
+        gaps *= gaps
+        return gaps
+
+    found = []
     if whole:
-        lanes = _add(xp.square(x[..., c : c + 8] - y[..., c : c + 8]) for c in range(0, whole, 8))
+        lanes = _add(square(slice(c, c + 8)) for c in range(0, whole, 8))
         for half in (4, 2, 1):
-            lanes = lanes[..., :half] + lanes[..., half:]
-        total = lanes[..., 0]
-    for c in range(whole, d):
-        total = total + xp.square(x[..., c] - y[..., c])
-    return total
+            lanes = lanes[:half, ...] + lanes[half:, ...]
+        found = [lanes[0, ...]]
+    return _add(itertools.chain(found, map(square, range(whole, d))))
+
+
+def by_column(X: Array) -> Array:
+    """``X.T`` as float64, with each column's values side by side in memory."""
+    xp = namespace(X)
+    return xp.reshape(xp.astype(xp.reshape(X.T, (-1,)), xp.float64, copy=False), X.T.shape)
 
 
 def key_blocks(X: Array, Y: Array, distance: Distance) -> Iterator[tuple[slice, Array]]:
     """The keys from each block of `X` to all of `Y`."""
-    xp = namespace(X)
-    Y = xp.astype(Y, xp.float64, copy=False)[None, :, :]
-    for rows in row_blocks(X, X.shape[0], Y.shape[1] * min(X.shape[1], 8) + X.shape[1]):
-        yield rows, _keys(xp.astype(X[rows, :], xp.float64)[:, None, :], Y, distance)
+    y = by_column(Y)
+    for rows in row_blocks(X, X.shape[0], Y.shape[0] * min(X.shape[1], 8) + X.shape[1] // 8):
+        x = by_column(X[rows, :])
+        # Array operations are quickest along a long last axis.
+        if x.shape[1] > y.shape[1]:
+            yield rows, _keys(x[:, None, :], y[:, :, None], distance).T
+        else:
+            yield rows, _keys(x[:, :, None], y[:, None, :], distance)
 
 
 def pairwise(X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
@@ -74,10 +87,10 @@ def sum_runs(values: Array, starts: Array) -> Array:
 
 def _keys(x: Array, y: Array, distance: Distance) -> Array:
     xp = namespace(x)
-    d = x.shape[-1]
+    d = x.shape[0]
 
     def terms(term: Callable[[Array, Array], Array]) -> Iterator[Array]:
-        return (term(x[..., c], y[..., c]) for c in range(d))
+        return (term(x[c, ...], y[c, ...]) for c in range(d))
 
     def gap(a: Array, b: Array) -> Array:
         return xp.abs(a - b)
@@ -111,9 +124,9 @@ def _keys(x: Array, y: Array, distance: Distance) -> Array:
             half = d // 2
             total = 0.0
             for c in range(half):
-                present = x[..., c] > 0
-                log_x = xp.where(present, x[..., half + c], 0.0)
-                total = total + x[..., c] * (log_x - xp.where(present, y[..., half + c], 0.0))
+                present = x[c, ...] > 0
+                log_x = xp.where(present, x[half + c, ...], 0.0)
+                total = total + x[c, ...] * (log_x - xp.where(present, y[half + c, ...], 0.0))
             return xp.clip(total, min=0.0)
         case Term.JENSEN_SHANNON:
             return _add(terms(divergence)) / 2

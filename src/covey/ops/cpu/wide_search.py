@@ -1,0 +1,176 @@
+"""The nearest centre of wide rows, where a single distance is worth skipping.
+
+A row gets a lower bound for each centre, from its stored bounds or from a coarse product. Only the
+centres that those leave open are measured, in float32, and in float64 if that is too close to call.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.ops.cpu.bounds import GROUPS_STEP, Bounds, screen_by_groups, screen_by_one_bound
+from covey.ops.cpu.coarse import NORM, PADDING, Coded, bound_all, encode, enter_frame
+from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
+from covey.ops.cpu.jit import inline, kernel, routine
+from covey.ops.cpu.pool import claimed, span
+from covey.ops.cpu.scalars import count_bits, first_bit
+from covey.ops.cpu.tiles import exact_square
+from covey.ops.cpu.vector import LANES, bits, fma, full_like, load, lowest, minimum, store, total
+
+
+class WideCentres(NamedTuple):
+    exact: np.ndarray
+    coded: Coded
+    tiles: np.ndarray
+    frame: Frame
+    slack: Slack
+    most_open: float  # the groups that cost less to measure than a coarse product does
+
+
+class WideScratch(NamedTuple):
+    queue: np.ndarray
+    rows: Coded  # those that wait for a coarse product
+    numbers: np.ndarray  # which rows they are
+    lower: np.ndarray  # for each of them, a bound for each centre
+    products: np.ndarray
+
+
+@kernel
+def assign_wide_rows(
+    tasks: Any,
+    size: int,
+    X: Any,
+    centres: WideCentres,
+    bounds: Bounds,
+    labels: Any,
+    scratch: WideScratch,
+) -> None:
+    """Label the rows. With no drift, the bounds are not yet set."""
+    queue, rows, slot = scratch.queue, scratch.rows, np.int64(0)
+    has_groups = bounds.drift.size > 0 and bounds.lower.shape[1] > 1
+    for task in claimed(tasks):
+        start, stop = span(task, size, len(X))
+        if has_groups:
+            count = screen_by_groups(bounds, labels, start, stop, queue)
+        else:
+            count = screen_by_one_bound(bounds, labels, start, stop, queue)
+        for place in range(count):
+            i = np.int64(queue[place])
+            enter_frame(X, i, np.int64(queue[min(place + 1, count - 1)]), centres.frame, rows, slot)
+            scratch.numbers[slot] = i
+            if has_groups:
+                own = _square(rows.plain[slot], centres.coded.plain[labels[i]])
+                most = math.sqrt(at_most(centres.slack, own, rows.facts[NORM, slot]))
+                if _spread_groups(bounds.lower[i], most, scratch.lower[slot]) <= centres.most_open:
+                    _visit(X, centres, bounds, labels, scratch, slot, np.int64(labels[i]), own)
+                    continue
+            encode(rows, slot)
+            slot += 1
+            if slot == LANES:
+                slot = _search(X, centres, bounds, labels, scratch, slot)
+    if slot:
+        _search(X, centres, bounds, labels, scratch, slot)
+
+
+@routine
+def _search(
+    X: Any, centres: WideCentres, bounds: Bounds, labels: Any, scratch: WideScratch, count: int
+) -> int:
+    """Label the rows that wait. Returns the next free slot."""
+    facts, slack = centres.coded.facts, centres.slack
+    bound_all(scratch.rows, count, centres.tiles, facts, slack, scratch.products, scratch.lower)
+    for slot in range(count):
+        lower, first = scratch.lower[slot], 0
+        least = _least(lower)
+        while not bits(load(lower, first) <= least):
+            first += LANES
+        guess = first + first_bit(bits(load(lower, first) <= least))
+        own = _square(scratch.rows.plain[slot], centres.coded.plain[guess])
+        _visit(X, centres, bounds, labels, scratch, slot, guess, own)
+    return 0
+
+
+@inline
+def _visit(
+    X: Any,
+    centres: WideCentres,
+    bounds: Bounds,
+    labels: Any,
+    scratch: WideScratch,
+    slot: int,
+    guess: int,
+    own: float,
+) -> None:
+    """Label a row, given the square to one centre and its bounds on the others, and store those."""
+    i, row, lower = np.int64(scratch.numbers[slot]), scratch.rows.plain[slot], scratch.lower[slot]
+    slack, norm = centres.slack, scratch.rows.facts[NORM, slot]
+    nearest, best, second = guess, own, math.inf
+    most = math.sqrt(at_most(slack, own, norm))
+    for first in range(0, len(lower), LANES):
+        opened = bits(load(lower, first) <= most)
+        while opened:
+            centre = first + first_bit(opened)
+            opened &= opened - 1
+            if centre >= len(centres.exact):
+                lower[centre] = math.inf
+            elif centre != guess:
+                square = _square(row, centres.coded.plain[centre])
+                lower[centre] = math.sqrt(max(at_least(slack, square, norm), 0.0))
+                second = min(second, max(best, square))
+                if square < best:
+                    nearest, best, most = centre, square, math.sqrt(at_most(slack, square, norm))
+    lower[guess] = math.sqrt(max(at_least(slack, own, norm), 0.0))
+    if at_least(slack, second, norm) <= at_most(slack, best, norm):
+        best = math.inf
+        for centre in range(len(centres.exact)):
+            square = (
+                exact_square(X, i, centres.exact, centre) if lower[centre] <= most else math.inf
+            )
+            if square < best:
+                nearest, best = centre, square
+    labels[i], lower[nearest] = nearest, math.inf
+    if bounds.upper.size:
+        bounds.upper[i] = most
+        _gather_groups(lower, bounds.lower[i])
+
+
+@inline
+def _spread_groups(groups: Any, most: float, lower: Any) -> int:
+    """Give each centre its group's bound. Returns the number of groups that are open."""
+    count = 0
+    for g in range(0, len(groups), GROUPS_STEP):
+        values = load(groups, g, GROUPS_STEP)
+        count += count_bits(bits(values <= most))
+        for first in range(g, len(lower), len(groups)):
+            store(lower, first, values)
+    return count
+
+
+@inline
+def _gather_groups(lower: Any, groups: Any) -> None:
+    if len(groups) == 1:
+        groups[0] = _least(lower)
+        return
+    for g in range(0, len(groups), GROUPS_STEP):
+        least = load(lower, g, GROUPS_STEP)
+        for first in range(g + len(groups), len(lower), len(groups)):
+            least = minimum(load(lower, first, least), least)
+        store(groups, g, least)
+
+
+@inline
+def _least(values: Any) -> float:
+    least = load(values, 0)
+    for first in range(LANES, len(values), LANES):
+        least = minimum(load(values, first), least)
+    return lowest(least)
+
+
+@inline
+def _square(row: Any, centre: Any) -> float:
+    sums = full_like(load(row, 0, PADDING), 0.0)
+    for c in range(0, len(row), PADDING):
+        gaps = load(row, c, sums) - load(centre, c, sums)
+        sums = fma(gaps, gaps, sums)
+    return np.float64(total(sums))
