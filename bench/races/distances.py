@@ -1,9 +1,10 @@
 import numpy as np
+import sklearn.cluster
 import sklearn.metrics
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import rel_entr
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import NearestNeighbors, radius_neighbors_graph
 
 import covey
 from bench.inputs import real
@@ -82,6 +83,46 @@ def matrix(metric, name, rows, dtype=np.float64):
     )
 
 
+def given(job, layout, own, theirs, quality=lambda X, result: ""):
+    def load():
+        if layout != "graph":
+            return covey.pairwise_distances(real("letter", 5000, layout)())
+        X = real("geonames_cities")()
+        if job == "DBSCAN":  # the two read a graph that is not symmetric differently
+            return radius_neighbors_graph(X, 0.2, mode="distance", include_self=True)
+        return covey.kneighbors_graph(X, 30, mode="distance", include_self=True)
+
+    title = "a graph of geonames_cities" if layout == "graph" else f"letter[:5000], {layout}"
+    return Race(f"precomputed {job}", title, load, own, {"scikit-learn": theirs}, quality)
+
+
+def given_distances(layout):
+    options, labels = {"metric": "precomputed"}, np.arange(5000) % 26
+    eps, jobs = 0.2 if layout == "graph" else 3.5, {"n_jobs": thread_count()}
+    yield given(
+        f"neighbours, k={K}",
+        layout,
+        lambda X: covey.nearest_neighbors(X, K, **options)[0],
+        lambda X: NearestNeighbors(n_neighbors=K, **options, **jobs).fit(X).kneighbors()[0],
+        mean_distance,
+    )
+    yield given(
+        "DBSCAN",
+        layout,
+        lambda X: covey.DBSCAN(eps, **options).fit_predict(X),
+        lambda X: sklearn.cluster.DBSCAN(eps, **options, **jobs).fit_predict(X),
+        lambda X, found: f"{found.max() + 1} clusters",
+    )
+    if layout != "graph":
+        yield given(
+            "silhouette",
+            layout,
+            lambda X: covey.metrics.silhouette_score(X, labels, **options),
+            lambda X: sklearn.metrics.silhouette_score(X, labels, **options),
+            lambda X, score: f"{score:.6f}",
+        )
+
+
 # The peers that are left out take many times as long as these.
 RACES = [
     neighbours("geonames_cities", None, ["scikit-learn", "SciPy"]),
@@ -90,6 +131,7 @@ RACES = [
     *(matrix(metric, "geonames_cities", 3000) for metric in [*METRICS, "haversine"]),
     *(matrix(metric, "letter", 2000) for metric in METRICS),
     *(matrix(metric, "fashion_mnist", 1000) for metric in METRICS),
+    *(race for layout in ("float32", "float64", "graph") for race in given_distances(layout)),
     # On float32 rows, scikit-learn takes these products in float32, and covey in float64.
     matrix("cosine", "letter", 2000, np.float32),
     matrix("cosine", "fashion_mnist", 1000, np.float32),

@@ -69,6 +69,23 @@ def test_a_missing_pair_is_far_and_a_stored_zero_is_near():
     assert graph.nnz == 2
 
 
+def test_unsorted_entries_tie_by_index_and_repeated_ones_add():
+    graph = sparse.csr_array(([1.0, 1, 1, 2, 1, 1], [3, 1, 2, 1, 0, 0], [0, 3, 6]), (2, 4))
+    before = graph.indices.copy()
+    for rows, expected in (graph[:1], [[1, 2]]), (graph, [[1, 2], [0, 1]]):
+        np.testing.assert_array_equal(covey.nearest_neighbors(rows, 2, **GIVEN)[1], expected)
+    np.testing.assert_array_equal(covey.radius_counts(graph, 1.5, **GIVEN), [3, 0])
+    np.testing.assert_array_equal(graph.indices, before)
+
+
+@pytest.mark.parametrize("place", [(0, 89), (89, 0), (88, 89), (40, 3)])
+def test_one_asymmetric_pair_is_found(backend, place):
+    distances = cdist(X, X).astype(np.float32)
+    distances[place] += 1
+    with pytest.raises(ValueError, match="symmetric"):
+        covey.DBSCAN(**GIVEN).fit(backend.array(distances))
+
+
 def test_a_graph_of_neighbours_feeds_dbscan():
     graph = covey.kneighbors_graph(X, 40, mode="distance")
     labels = covey.DBSCAN(0.8, min_samples=4, **GIVEN).fit_predict(graph)

@@ -6,18 +6,28 @@ import numpy as np
 from scipy import sparse
 
 from covey.data.containers import place
-from covey.data.rows import Rows, check_shape, with_weights
-from covey.ops import Backend, Extent, graph
+from covey.data.rows import MOST_ROWS, Rows, check_shape, with_weights
+from covey.ops import Backend, Extent
 from covey.ops.arrays import check_device
 
 
 def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
     """A checked CSR copy of `X`. A stored 0 is a distance of 0, and a missing pair is far."""
+    from covey.ops import given  # loads Numba
+
     if check_device(device) not in (None, "cpu"):
         raise ValueError("A sparse distance graph is searched on the CPU. Use device='cpu'.")
-    check_shape(X.shape, "X", most_columns=np.inf)
+    check_shape(X.shape, "X", most_columns=MOST_ROWS)
     matrix = sparse.csr_array(X, copy=True).astype(np.float64, casting="same_kind", copy=False)
-    matrix.sum_duplicates()
+    if not given.is_sound(matrix):
+        matrix.check_format()
+        matrix.sum_duplicates()
+        _check_entries(matrix)
+    rows = Rows(matrix, Extent(0.0, np.inf, 53), cast(Backend, given), (np, "cpu"))
+    return rows if sample_weight is None else with_weights(rows, sample_weight)
+
+
+def _check_entries(matrix: sparse.csr_array) -> None:
     bad = np.flatnonzero(~(np.isfinite(matrix.data) & (matrix.data >= 0)))
     if bad.size:
         index = np.searchsorted(matrix.indptr, bad[0], side="right") - 1, matrix.indices[bad[0]]
@@ -25,8 +35,6 @@ def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
             f"A distance must not be negative, NaN or infinite, but X has {matrix.data[bad[0]]} "
             f"at {place(index)}."
         )
-    rows = Rows(matrix, Extent(0.0, np.inf, 53), cast(Backend, graph), (np, "cpu"))
-    return rows if sample_weight is None else with_weights(rows, sample_weight)
 
 
 def neighbour_graph(values: np.ndarray, indices: np.ndarray, width: int) -> sparse.csr_matrix:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from scipy import sparse
 
@@ -12,9 +12,8 @@ from covey.data.containers import as_array, place
 from covey.data.graphs import read_graph
 from covey.data.rows import read_more_rows, with_weights
 from covey.distances.metric import Metric, settle_metric
-from covey.ops import backend_for
-from covey.ops.arrays import row_blocks
-from covey.ops.contract import Points
+from covey.ops.contract import GivenBackend, Points
+from covey.ops.dispatch import backend_for_distances
 
 
 class Pair(NamedTuple):
@@ -61,8 +60,7 @@ def read_measurable(
         if given and bool(rows.xp.min(rows.X) < 0):
             index = divmod(int(rows.xp.argmin(rows.X)), rows.d)
             raise ValueError(f"Negative values in data: a distance at {place(index)} of X.")
-        # A kernel checks the values quickest, but none has anything more to compute from them.
-        yield replace(rows, ops=backend_for(rows.X, "given")) if given else rows
+        yield replace(rows, ops=backend_for_distances(rows.X, job)) if given else rows
 
 
 @contextmanager
@@ -107,10 +105,8 @@ def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
         raise ValueError(f"A precomputed matrix must be square, but has shape {rows.X.shape}.")
     if symmetric_for is None or sparse.issparse(rows.X):
         return
-    xp, X = rows.xp, rows.X
-    gaps = [xp.max(xp.abs(X[b, :] - X[:, b].T)) for b in row_blocks(X, rows.n, rows.n // 8)]
     # The tolerance admits distances that were computed by dot products in float32.
-    if float(xp.max(xp.stack(gaps))) > 1e-3 * rows.extent.largest:
+    if float(cast(GivenBackend, rows.ops).asymmetry(rows.X)) > 1e-3 * rows.extent.largest:
         raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
 
 

@@ -1,17 +1,19 @@
 """The exact silhouette, from each row's sum of distances to each cluster."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, cast
 
 from covey.config import get_config
 from covey.data import Random, Rows
-from covey.data.labels import Groups, find_groups, read_groups, tally
+from covey.data.labels import Groups, find_groups, read_groups
 from covey.distances.metric import Metric
 from covey.distances.reading import check_square, read_pair
 from covey.metrics.centroids import check_scorable
-from covey.ops import Array, namespace, to_host
+from covey.ops import Array, namespace
 from covey.ops.arrays import row_blocks
+from covey.ops.contract import GivenBackend
 from covey.parameters import check_integer
 
 # For each row, `distance_sums` of a set with itself holds two sums per cluster and this many more.
@@ -138,52 +140,39 @@ def sample_of(rows: Rows, groups: Groups, metric: Metric, chosen: Array) -> tupl
 def silhouettes(rows: Rows, groups: Groups, metric: Metric) -> Array:
     """The silhouette of each of the rows, which `metric` has transformed."""
     xp = rows.xp
-    by_size = xp.argsort(groups.sizes, stable=True)
-    groups = Groups(xp.take(xp.argsort(by_size), groups.codes), xp.take(groups.sizes, by_size))
     order = xp.argsort(groups.codes, stable=True)
+    starts = xp.cumulative_sum(groups.sizes, include_initial=True)
+    measure: Callable[[Array], Array]
     if metric.is_given:
-        blocks, codes = _given_sums(rows.X, order, groups.sizes), groups.codes
+        X, codes = rows.X, groups.codes
+        measure = partial(cast(GivenBackend, rows.ops).column_sums, columns=order, starts=starts)
     else:
-        starts = xp.cumulative_sum(groups.sizes, include_initial=True)
-        blocks = _measured_sums(rows.take(order), starts, metric)
-        codes = xp.take(groups.codes, order)
+        X, codes = rows.take(order).X, xp.take(groups.codes, order)
+        measure = partial(rows.ops.distance_sums, Y=X, starts=starts, distance=metric.distance)
     sizes = xp.astype(groups.sizes, xp.float64)
     values = xp.concat(
         [
             _from_sums(sums[part, :], codes[block][part], sizes)
-            for block, sums in blocks
+            for block, sums in _block_sums(X, groups.k, measure)
             for part in row_blocks(sums, sums.shape[0], groups.k)
         ]
     )
     return values if metric.is_given else xp.take(values, xp.argsort(order, stable=False))
 
 
-def _measured_sums(rows: Rows, starts: Array, metric: Metric) -> Iterator[tuple[slice, Array]]:
-    """Each block of rows, which are in the order of their clusters, and its sums by cluster."""
-    X, k = rows.X, starts.shape[0] - 1
-    numbers = get_config().memory_budget // 8
-    if rows.n * (2 * k + _SPARE_SUMS) <= numbers:
-        # With one array on both sides, each pair is measured once.
-        yield slice(0, rows.n), rows.ops.distance_sums(X, X, starts, metric.distance)
+def _block_sums(
+    X: Array, k: int, measure: Callable[[Array], Array]
+) -> Iterator[tuple[slice, Array]]:
+    """Each block of rows, and its sums by cluster."""
+    n, numbers = X.shape[0], get_config().memory_budget // 8
+    if n * (2 * k + _SPARE_SUMS) <= numbers:
+        yield slice(0, n), measure(X)  # with one array on both sides, each pair is measured once
         return
     # The sums of the block before are still held while the next are made.
     size = max(1, numbers // (4 * k))
-    for start in range(0, rows.n, size):
-        block = slice(start, min(start + size, rows.n))
-        yield block, rows.ops.distance_sums(X[block, :], X, starts, metric.distance)
-
-
-def _given_sums(X: Array, order: Array, sizes: Array) -> Iterator[tuple[slice, Array]]:
-    """The same from a matrix. Clusters go by size, so that equal ones are summed in one step."""
-    xp, n = namespace(X), X.shape[0]
-    lengths, copies = (to_host(array).tolist() for array in tally(sizes))
-    for block in row_blocks(X, n, n // 4):
-        distances, start, sums = xp.take(X[block, :], order, axis=1), 0, []
-        for length, count in zip(lengths, copies, strict=True):
-            run = xp.reshape(distances[:, start : start + length * count], (-1, count, length))
-            sums.append(xp.sum(run, axis=2, dtype=xp.float64))
-            start += length * count
-        yield block, xp.concat(sums, axis=1)
+    for start in range(0, n, size):
+        block = slice(start, min(start + size, n))
+        yield block, measure(X[block, :])
 
 
 def _from_sums(sums: Array, codes: Array, sizes: Array) -> Array:

@@ -130,3 +130,13 @@ class Backend(Protocol):
         Group g is ``Y[starts[g]:starts[g + 1]]``, which is not empty; `starts` is int64. The
         result has a column for each group, so the caller keeps `X` small enough for that.
         """
+
+
+class GivenBackend(Protocol):
+    """What the backends for a matrix of given distances have besides the searches."""
+
+    def asymmetry(self, X: Array) -> Array:
+        """The greatest difference between a square matrix and its transpose, as a 0-d array."""
+
+    def column_sums(self, X: Array, columns: Array, starts: Array) -> Array:
+        """`Backend.distance_sums`, where group g is ``columns[starts[g]:starts[g + 1]]``."""

@@ -29,8 +29,7 @@ def backend_for(X: Array, job: str, other_rows: int = 0) -> Backend:
     X : array
         Rows on their working device.
     job : {"centres", "searches", "matrices", "given"}, or the name of a `family`
-        The family of kernels that the caller needs most. "given" is for a distance matrix, where
-        there is nothing left for a kernel to compute.
+        The family of kernels that the caller needs most. "given" is for a caller that needs none.
     other_rows : int
         The size of any second set of rows that `X` will be compared with.
     """
@@ -43,17 +42,29 @@ def backend_for(X: Array, job: str, other_rows: int = 0) -> Backend:
     elif chosen != "portable" and isinstance(X, np.ndarray):
         from covey.ops import cpu
 
-        rows = max(X.shape[0], other_rows)
-        tiny = chosen == "auto" and rows <= _TINY_ROWS and rows * X.shape[1] <= _TINY_NUMBERS
-        if not tiny or cpu.is_compiled(job) or next(_tiny_calls) >= _PATIENCE:
-            module = cpu
+        module = _unless_tiny(cpu, job, max(X.shape[0], other_rows), X.shape[1])
     return cast(Backend, module)
+
+
+def backend_for_distances(X: Array, job: str) -> Backend:
+    """The backend for a matrix of given distances. It is also a `GivenBackend`."""
+    if get_config().backend == "portable" or not isinstance(X, np.ndarray):
+        return cast(Backend, portable)
+    from covey.ops import given
+
+    return cast(Backend, _unless_tiny(given, job, *X.shape))
+
+
+def _unless_tiny(kernels: Any, job: str, rows: int, columns: int) -> Any:
+    tiny = get_config().backend == "auto" and rows <= _TINY_ROWS and rows * columns <= _TINY_NUMBERS
+    worth_it = not tiny or kernels.is_compiled(job) or next(_tiny_calls) >= _PATIENCE
+    return kernels if worth_it else portable
 
 
 def family(name: str, ops: Backend, X: Array) -> Any:
     """The primitives of `covey.ops.contracts.<name>`, from the same backend as `ops`."""
     if isinstance(ops, ModuleType):
-        return import_module(f"{ops.__name__}.{name}")
+        return import_module(f"{getattr(ops, 'FAMILIES', ops).__name__}.{name}")
     from covey.ops.cuda.families import family_for
 
     return family_for(name, X)

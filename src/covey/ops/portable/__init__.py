@@ -6,6 +6,8 @@ from covey.ops.portable.keys import distance_sums, pairwise
 from covey.ops.portable.searches import (
     arrange,
     arrange_beside,
+    asymmetry,
+    column_sums,
     nearest,
     radius_components,
     radius_counts,
@@ -17,6 +19,8 @@ __all__ = [
     "arrange",
     "arrange_beside",
     "assigner",
+    "asymmetry",
+    "column_sums",
     "distance_sums",
     "extent",
     "move_rows",

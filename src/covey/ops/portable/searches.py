@@ -8,7 +8,7 @@ from covey.config import get_config
 from covey.ops.arrays import Array, namespace, row_blocks
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import Extent
-from covey.ops.portable.keys import key_blocks
+from covey.ops.portable.keys import key_blocks, sum_runs
 from covey.ops.rounds import components_by_rounds
 
 _MOST_KEPT_PAIRS = 2**22
@@ -88,6 +88,17 @@ def nearest(
         found[place] = xp.where(keys <= limit, rows, -1)
         start += keys.shape[0]
     return best, found
+
+
+def asymmetry(X: Array) -> Array:
+    xp, n = namespace(X), X.shape[0]
+    return xp.max(xp.stack([xp.max(xp.abs(X[b, :] - X[:, b].T)) for b in row_blocks(X, n, n // 8)]))
+
+
+def column_sums(X: Array, columns: Array, starts: Array) -> Array:
+    xp = namespace(X)
+    blocks = (xp.take(X[rows, :], columns, axis=1) for rows in row_blocks(X, *X.shape))
+    return xp.concat([sum_runs(xp.astype(block, xp.float64), starts) for block in blocks])
 
 
 def _keys(queries: Points, targets: Points) -> Iterator[Array]:

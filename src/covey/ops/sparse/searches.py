@@ -7,6 +7,7 @@ import numpy as np
 
 from covey.ops.cpu.components import unite
 from covey.ops.cpu.jit import inline, kernel, routine
+from covey.ops.cpu.lists import insert, roots
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.distance import Distance, Finish
 from covey.ops.exact_sums import Extent
@@ -55,9 +56,7 @@ def radius_counts(
 def radius_components(points: Points, limit: float) -> np.ndarray:
     parent = np.arange(len(points.rows), dtype=np.int32)
     _search(_join, points.X, points.X, limit, parent)
-    while (parent[parent] != parent).any():
-        parent = parent[parent]
-    return parent.astype(np.int64)
+    return roots(parent)
 
 
 def nearest(
@@ -159,16 +158,10 @@ def _find_nearest(
     for task in claimed(tasks):
         start, stop = span(task, _ROWS_PER_TASK, len(best))
         for i in range(start, stop):
-            norm, place = _fill_keys(X, i, targets, keys), 0
+            norm, size = _fill_keys(X, i, targets, keys), 0
             for j in range(len(keys)):
-                if not _is_within(X, i, targets, j, keys[j], norm, min(limit, best[i, -1])):
-                    continue
-                key, place = _exact_key(X, i, targets.by_row, j), best.shape[1]
-                while place and key < best[i, place - 1]:
-                    place -= 1
-                    if place + 1 < best.shape[1]:
-                        best[i, place + 1], found[i, place + 1] = best[i, place], found[i, place]
-                    best[i, place], found[i, place] = key, j
+                if _is_within(X, i, targets, j, keys[j], norm, min(limit, best[i, -1])):
+                    size = insert(best, found, i, size, _exact_key(X, i, targets.by_row, j), j)
 
 
 @kernel
@@ -176,7 +169,7 @@ def _sum_by_group(
     tasks: Any,
     X: Csr,
     targets: _Targets,
-    roots: bool,
+    rooted: bool,
     starts: Any,
     weights: Any,
     sums: Any,
@@ -192,5 +185,5 @@ def _sum_by_group(
                     key = keys[j]
                     if key < CANCELLED * (norm + targets.norms[j]):
                         key = _exact_key(X, i, targets.by_row, j)
-                    total += weights[j] * (math.sqrt(key) if roots else key)
+                    total += weights[j] * (math.sqrt(key) if rooted else key)
                 sums[i, group] = total
