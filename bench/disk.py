@@ -30,9 +30,7 @@ def small_file(folder):
     timed(X)
     (in_memory, base), (mapped, seconds) = map(timed, (X, np.load(folder / "small.npy", "r")))
     same = np.array_equal(in_memory.labels_, mapped.labels_)
-    print(
-        f"{X.nbytes / 1e6:.0f} MB: {base:.2f} s in memory, {seconds:.2f} s mapped, same labels: {same}"
-    )
+    print(f"0.1 GB: {base:.2f} s in memory, {seconds:.2f} s mapped, same labels: {same}")
 
 
 def large_file(folder):
@@ -48,9 +46,7 @@ def large_file(folder):
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     model, seconds = timed(X)
     score = adjusted_rand_score(truth[::16], model.labels_[::16])
-    print(
-        f"{X.nbytes / 1e9:.1f} GB: {seconds:.0f} s, {model.n_iter_} iterations, adjusted Rand {score:.4f}"
-    )
+    print(f"4.1 GB: {seconds:.0f} s, {model.n_iter_} iterations, adjusted Rand {score:.4f}")
 
 
 if __name__ == "__main__":
