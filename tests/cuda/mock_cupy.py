@@ -1,58 +1,45 @@
 """A stand-in for CuPy that keeps its arrays on the host, and counts synchronisations.
 
-It is strict where CuPy is: its arrays do not mix with NumPy's, and are no indices or shapes.
+It is strict where CuPy is: its arrays mix neither with NumPy's nor with another device's, and
+are no indices or shapes.
 """
 
 import operator
-from collections import Counter
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-counts = Counter()
+from tests.cuda import mock_runtime
+from tests.cuda.mock_runtime import Device, check_current, counts, pool
+
 # Whether fresh memory holds values that no right answer can be made from.
 POISON = True
 
 # NumPy has these, and CuPy 14 does not.
-_MISSING = {"test", "concat", "vecdot", "unstack"}
+_MISSING = {"test", "vecdot", "unstack"}
+_MISSING_LINALG = {"diagonal", "matrix_norm", "outer", "svdvals", "trace", "vecdot", "vector_norm"}
 # The size of their result is only known on the device.
-_WAITING = {"nonzero", "flatnonzero", "unique", "bincount", "argwhere"}
+_WAITING = {"nonzero", "flatnonzero", "unique", "bincount", "argwhere", "repeat"}
+# These give views, or keep their argument's layout. Every other result is in C order.
+_KEEPING_ORDER = {
+    *("broadcast_to", "diagonal", "expand_dims", "flip", "moveaxis", "reshape", "squeeze"),
+    *("swapaxes", "transpose", "empty_like", "full_like", "ones_like", "zeros_like"),
+}
 _ON_HOST = {"issubdtype", "result_type", "can_cast", "broadcast_shapes"}
-
-
-class Device:
-    compute_capability = "90"
-    mem_info = (2**36, 2**36)
-
-    def __init__(self, device=None):
-        self.id = int(getattr(device, "id", device or 0))
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *error):
-        pass
-
-    def __eq__(self, other):
-        return isinstance(other, Device) and self.id == other.id
-
-    def synchronize(self):
-        counts["synchronisations"] += 1
 
 
 class ndarray:
     __array_ufunc__ = None
     __hash__ = None
-    device = Device()
 
     def __init__(self, host):
-        self.host = host
+        self.host, self.device = host, pool.device_of(host)
 
     def __getattr__(self, name):
         if name in ("shape", "dtype", "ndim", "size", "nbytes", "itemsize", "flags", "strides"):
             return getattr(self.host, name)
-        if name in ("astype", "copy", "view", "reshape", "min", "max", "sum", "any", "all"):
-            return _on_device(getattr(self.host, name), keeps_order=True)
+        if name in ("astype", "view", "reshape", "ravel", "min", "max", "sum", "any", "all"):
+            return _on_device(getattr(self.host, name), order="K")
         raise AttributeError(name)
 
     @property
@@ -67,6 +54,25 @@ class ndarray:
         counts["synchronisations"] += 1
         counts["bytes to host"] += self.host.nbytes
         return self.host.copy()
+
+    def set(self, values, stream):
+        assert (values.shape, values.dtype) == (self.shape, self.dtype)
+        counts["bytes to device"] += values.nbytes
+        stream.copy(self.host, values)
+
+    def copy(self):
+        """Onto the current device, from any."""
+        counts["array operations"] += 1
+        return ndarray(self.host.copy())
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def __reduce__(self):
+        return _array, (self.get(),)
+
+    def __array_function__(self, function, types, arguments, options):
+        return _on_device(function)(*arguments, **options)
 
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -84,7 +90,8 @@ class ndarray:
         return float(self.get())
 
     def __getitem__(self, index):
-        return _wrap(self.host[_index(index)])
+        # CuPy uploads a host array that is used as an index.
+        return _wrap(self.host[index if isinstance(index, np.ndarray) else _index(index)])
 
     def __setitem__(self, index, values):
         counts["array operations"] += 1
@@ -103,23 +110,26 @@ def _unwrap(value):
         raise TypeError("Unsupported type numpy.ndarray")
     if isinstance(value, list | tuple):
         return type(value)(map(_unwrap, value))
-    return value.host if isinstance(value, ndarray) else value
+    if isinstance(value, ndarray):
+        check_current(value)
+        return value.host
+    return value
 
 
 def _wrap(value, order="K"):
     if isinstance(value, list | tuple):
-        return tuple(map(_wrap, value))
+        return tuple(_wrap(part, order) for part in value)
     is_array = isinstance(value, np.ndarray | np.generic)
     return ndarray(np.asarray(value, order=order)) if is_array else value
 
 
-def _on_device(function, keeps_order=False):
+def _on_device(function, order="C"):
     def call(*arguments, **options):
         counts["array operations"] += 1
         counts["synchronisations"] += function.__name__ in _WAITING
         options = {name: _unwrap(value) for name, value in options.items()}
         with np.errstate(all="ignore"):
-            return _wrap(function(*_unwrap(arguments), **options), "K" if keeps_order else "C")
+            return _wrap(function(*_unwrap(arguments), **options), order)
 
     call.__name__ = function.__name__
     return call
@@ -127,14 +137,21 @@ def _on_device(function, keeps_order=False):
 
 for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
     for _form in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
-        setattr(ndarray, _form, _on_device(getattr(np.ndarray, _form), _form[2] == "i"))
+        setattr(
+            ndarray, _form, _on_device(getattr(np.ndarray, _form), "K" if _form[2] == "i" else "C")
+        )
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"):
     setattr(ndarray, f"__{_name}__", _on_device(getattr(operator, _name)))
 
 
 def _array(values, dtype=None, copy=True):
-    values = values.host if isinstance(values, ndarray) else np.array(values)
-    return ndarray(np.array(values, dtype=dtype, copy=copy))
+    if isinstance(values, ndarray):
+        return ndarray(np.array(values.host, dtype, copy=copy or values.device != Device() or None))
+    values = np.array(values, dtype)
+    if values.dtype.kind not in "biufc" or values.dtype == np.longdouble:
+        raise ValueError(f"Unsupported dtype {values.dtype}")
+    counts["bytes to device"] += values.nbytes
+    return ndarray(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
 def _asarray(values, dtype=None):
@@ -148,25 +165,31 @@ def _empty(shape, dtype=float):
 
 
 def build():
-    """The module."""
+    """The modules, by name."""
     cupy = ModuleType("cupy")
     for name in set(np.__all__) - _MISSING:
         value = getattr(np, name)
         plain = not callable(value) or isinstance(value, type) or name in _ON_HOST
         if not isinstance(value, ModuleType):
-            setattr(cupy, name, value if plain else _on_device(value))
+            order = "K" if name in _KEEPING_ORDER else "C"
+            setattr(cupy, name, value if plain else _on_device(value, order))
     for name in ("linalg", "fft"):
         inner, source = ModuleType(f"cupy.{name}"), getattr(np, name)
-        vars(inner).update({n: _on_device(getattr(source, n)) for n in source.__all__})
-        inner.__all__ = list(source.__all__)
+        inner.__all__ = sorted(set(source.__all__) - _MISSING_LINALG)
+        # cuSOLVER works by columns.
+        vars(inner).update({n: _on_device(getattr(source, n), "F") for n in inner.__all__})
         setattr(cupy, name, inner)
     cupy.ndarray, cupy.array, cupy.asarray, cupy.empty = ndarray, _array, _asarray, _empty
-    cupy.broadcast_to = _on_device(np.broadcast_to, keeps_order=True)
-    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+    cupy.get_default_memory_pool = lambda: pool
     cupy.cuda = ModuleType("cupy.cuda")
     cupy.cuda.device = ModuleType("cupy.cuda.device")
     cupy.cuda.Device = cupy.cuda.device.Device = Device
     cupy.cuda.runtime = SimpleNamespace(
-        getDeviceCount=lambda: 1, getDeviceProperties=lambda number: {"name": b"interpreter"}
+        getDeviceCount=lambda: 2, getDeviceProperties=lambda number: {"name": b"interpreter"}
     )
-    return cupy
+    cupy.cuda.Stream = cupy.cuda.get_current_stream = mock_runtime.Stream
+    cupy.cuda.memory = SimpleNamespace(OutOfMemoryError=mock_runtime.OutOfMemoryError)
+    cupyx = ModuleType("cupyx")
+    cupyx.empty_pinned = mock_runtime.Pinned
+    parts = cupy, cupy.linalg, cupy.fft, cupy.cuda, cupy.cuda.device, cupyx
+    return {part.__name__: part for part in parts}

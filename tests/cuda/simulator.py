@@ -9,7 +9,7 @@ import array_api_compat
 
 from covey.ops import cuda
 from covey.ops.cuda import launch, trials
-from tests.cuda import interpreter, mock_cupy
+from tests.cuda import interpreter, mock_cupy, mock_runtime
 
 _modules = {}
 
@@ -23,9 +23,7 @@ def mocked_cupy():
         return {name: sys.modules.pop(name) for name in names}
 
     if not _modules:
-        cupy = mock_cupy.build()
-        parts = cupy, cupy.linalg, cupy.fft, cupy.cuda, cupy.cuda.device
-        _modules.update({part.__name__: part for part in parts})
+        _modules.update(mock_cupy.build())
     real = ours()
     sys.modules.update(_modules)
     try:
@@ -76,11 +74,14 @@ def simulated_gpu(any_variant=False):
 
     def load(variant, device):
         assert any_variant or is_in_a_trial(variant), f"No trial launches {variant}."
+        assert device == mock_cupy.Device().id, "A kernel belongs to the current device."
+        mock_runtime.timeline.append(repr(variant.kernel))
         mock_cupy.counts["launches"] += 1
         mock_cupy.counts[repr(variant.kernel)] += 1
         return partial(interpreter.run, variant)
 
     backend = _backend()
+    mock_runtime.timeline.clear()
     with (
         mocked_cupy() as cupy,
         patch.object(launch, "load", load),

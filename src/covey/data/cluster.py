@@ -18,7 +18,7 @@ import numpy as np
 from covey.config import config_context, get_config
 from covey.data.blocks import Part, call_on_block
 from covey.ops import Array, namespace
-from covey.ops.arrays import current_device
+from covey.ops.arrays import current_device, to_working_device
 
 _FAN_IN = 8
 _notes: dict[str, dict[Any, dict[Any, Any]]] = defaultdict(partial(defaultdict, dict))
@@ -119,6 +119,7 @@ def _run(
 ) -> Any:
     part = make_part()
     notes = {} if name is None else _notes[name][key, part.chunk]
+    values = to_working_device(values, part.device)
     with current_device(values):
         return call_on_block(values, part, notes, function, args)
 

@@ -53,9 +53,11 @@ def read_rows(
 
 
 def _read_whole(X: Any, job: str, device: str | None, other_rows: int, stack: ExitStack) -> Rows:
-    array = as_array(X, "X")
+    # A store goes to a GPU in pieces, and is never whole on the host.
+    in_pieces = device not in (None, "cpu") and _is_sliceable(X)
+    array = X if in_pieces else as_array(X, "X")
     check_shape(tuple(array.shape), "X")
-    home = namespace(array), compat.device(array)
+    home = (np, "cpu") if in_pieces else (namespace(array), compat.device(array))
     single = array.dtype == home[0].float32
     array = to_working_device(array, device)
     stack.enter_context(current_device(array))
@@ -76,18 +78,23 @@ def _source_of(X: Any, device: str | None) -> Source | None:
         cluster = Cluster(X)
         check_shape(cluster.array.shape, "X")
         return cluster
-    in_memory = type(X) is np.ndarray and not isinstance(X.base, np.memmap)
+    if not _is_sliceable(X):
+        return None
+    check_shape(tuple(X.shape), "X")
+    size = X.shape[0] * X.shape[1] * as_floats(np.empty(0, X.dtype)).itemsize
+    if device not in (None, "cpu"):
+        whole = fits_on_gpu(X.shape[0], size, device)
+    else:
+        # A copy of wide data in memory costs no more than the user has already spent.
+        in_memory = type(X) is np.ndarray and not isinstance(X.base, np.memmap)
+        whole = size <= get_config().memory_budget or (in_memory and X.dtype.itemsize > 2)
+    return None if whole else Stream(X)
+
+
+def _is_sliceable(X: Any) -> bool:
+    """Whether `X` is a table of numbers on the host or on disk, which gives slices of its rows."""
     is_store = not compat.is_array_api_obj(X) and not sparse.issparse(X)
     dtype = getattr(X, "dtype", None)
     if not (type(X) in (np.ndarray, np.memmap) or is_store) or not isinstance(dtype, np.dtype):
-        return None
-    if dtype.kind not in "biuf" or len(X.shape) != 2:
-        return None
-    check_shape(tuple(X.shape), "X")
-    size = X.shape[0] * X.shape[1] * as_floats(np.empty(0, dtype)).itemsize
-    if device not in (None, "cpu"):
-        whole = fits_on_gpu(size, device) and (in_memory or size <= get_config().memory_budget)
-    else:
-        # A copy of wide data in memory costs no more than the user has already spent.
-        whole = size <= get_config().memory_budget or (in_memory and dtype.itemsize > 2)
-    return None if whole else Stream(X)
+        return False
+    return dtype.kind in "biuf" and len(X.shape) == 2

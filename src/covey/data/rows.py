@@ -15,6 +15,7 @@ from covey.ops.arrays import (
     contiguous,
     coordinate_order,
     device_memory,
+    is_on_cuda,
     move,
 )
 
@@ -65,8 +66,10 @@ class Rows:
 
     def result(self, array: Array) -> Array:
         """`array` with the type and device of the user's input."""
-        stays = sparse.issparse(array) or compat.is_dask_array(array)
-        return array if stays else move(array, *self.home)
+        if compat.is_dask_array(array):
+            goes_back = is_on_cuda(array._meta) and compat.is_numpy_namespace(self.home[0])
+            return array.map_blocks(to_host, meta=to_host(array._meta)) if goes_back else array
+        return array if sparse.issparse(array) else move(array, *self.home)
 
     def arange(self, n: int) -> Array:
         return self.xp.arange(n, dtype=self.xp.int64, device=self.device)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import array_api_compat as compat
@@ -11,17 +11,22 @@ import psutil
 from scipy import sparse
 
 from covey.config import get_config
+from covey.ops.cupy_namespace import tuned
 from covey.parameters import ParameterError
 
 Array: TypeAlias = Any
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_WORKING_BYTES_PER_ROW = 64
 
 
 def namespace(array: Array) -> Any:
     """The array API namespace of `array`. NumPy's own conforms, and skips a wrapper's cost."""
-    on_host = isinstance(array, np.ndarray | sparse.sparray)
-    return np if on_host else compat.array_namespace(array)
+    if isinstance(array, np.ndarray | sparse.sparray):
+        return np
+    if compat.is_cupy_array(array):
+        return tuned(compat.array_namespace(array))
+    return compat.array_namespace(array)
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -69,10 +74,12 @@ def to_working_device(array: Array, device: str | None) -> Array:
         array = to_working_device(array, None)
         if not number or int(number) == array.device.id:
             return array
-        with cupy.cuda.Device(int(number)):
+        with _using(cupy.cuda.Device(int(number))):
             return array.copy()
-    with cupy.cuda.Device(int(number) if number else None), current_device(cupy.empty(0)):
-        return cupy.asarray(to_host(array))
+    from covey.ops.cuda.transfer import upload
+
+    with _using(cupy.cuda.Device(int(number) if number else None)):
+        return upload(to_host(array) if compat.is_array_api_obj(array) else array)
 
 
 def check_device(device: Any) -> str | None:
@@ -81,20 +88,21 @@ def check_device(device: Any) -> str | None:
     return None if device is None else str(device)
 
 
-@contextmanager
-def current_device(array: Array) -> Iterator[None]:
+def current_device(array: Array) -> AbstractContextManager[None]:
     """Make `array`'s GPU the current one, since CuPy computes on that alone."""
-    if not compat.is_cupy_array(array):
-        yield
-        return
+    return _using(array.device) if compat.is_cupy_array(array) else nullcontext()
+
+
+@contextmanager
+def _using(gpu: Any) -> Iterator[None]:
+    import cupy
+
     try:
-        with array.device:
+        with gpu:
             yield
-    except MemoryError as error:
-        if type(error) is MemoryError:  # the host's, or already explained
-            raise
+    except cupy.cuda.memory.OutOfMemoryError as error:
         raise MemoryError(
-            f"GPU {array.device.id} is out of memory ({error}). Lower memory_budget with "
+            f"GPU {gpu.id} is out of memory ({error}). Lower memory_budget with "
             "covey.config_context, free other arrays, or use device='cpu'. KMeans, "
             "MiniBatchKMeans and GaussianMixture can also stream a NumPy array with device='cuda'."
         ) from error
@@ -125,13 +133,17 @@ def device_memory(array: Array) -> int:
     )
 
 
-def fits_on_gpu(size: int, device: str) -> bool:
-    """Whether rows of `size` bytes leave a GPU room for the work on them."""
+def fits_on_gpu(n: int, size: int, device: str) -> bool:
+    """Whether `n` rows of `size` bytes in all leave a GPU room for the work on them."""
     cupy, number = _cupy(), device.partition(":")[2]
     if number and int(number) >= cupy.cuda.runtime.getDeviceCount():
         return True  # the upload names that error
     with cupy.cuda.Device(int(number) if number else None) as gpu:
-        return 2 * size <= gpu.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+        pool = cupy.get_default_memory_pool()
+        room = gpu.mem_info[0] + pool.free_bytes()
+        if limit := pool.get_limit():
+            room = min(room, limit - pool.used_bytes())
+    return 2 * size + _WORKING_BYTES_PER_ROW * n <= room
 
 
 def gpu_name() -> str | None:

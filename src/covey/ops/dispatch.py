@@ -87,6 +87,6 @@ def sent_ahead(chunks: Iterator[np.ndarray], device: str | None) -> Iterator[Arr
     """Host `chunks` where they will be worked on."""
     if device in (None, "cpu"):
         return chunks
-    from covey.ops.cuda.upload import uploading
+    from covey.ops.cuda.transfer import uploading
 
     return uploading(chunks)
