@@ -48,7 +48,7 @@ class _Formula(NamedTuple):
 
 
 def pairwise(X: np.ndarray, Y: np.ndarray, distance: Distance, dtype: Any) -> np.ndarray:
-    formula, left, right, mirrored, work = _prepare(X, Y, distance)
+    formula, left, right, mirrored, work = prepare_pairs(X, Y, distance)
     is_costly = distance.term in _COSTLY_TERMS or distance.finish == Finish.ARC
     mirrored = mirrored and (is_costly or X.shape[1] >= _NARROWEST_MIRRORED)
     result = np.empty((len(X), len(Y)), dtype)
@@ -65,7 +65,7 @@ def distance_sums(
     distance: Distance,
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
-    formula, left, right, mirrored, work = _prepare(X, Y, distance)
+    formula, left, right, mirrored, work = prepare_pairs(X, Y, distance)
     n_tiles, n_groups = len(left.tiles.norms), len(starts) - 1
     groups = np.repeat(np.arange(n_groups), np.diff(starts))
     weights = np.ones(len(Y)) if weights is None else np.array(weights)
@@ -82,7 +82,7 @@ def distance_sums(
     return sums.reshape(n_groups, -1)[:, : len(X)].T
 
 
-def _prepare(
+def prepare_pairs(
     X: np.ndarray, Y: np.ndarray, distance: Distance
 ) -> tuple[_Formula, _Side, _Side, bool, float]:
     d = X.shape[1]
@@ -108,7 +108,7 @@ def _new_keys() -> np.ndarray:
 
 
 @routine
-def _fill_distances(
+def fill_distances(
     formula: _Formula, left: _Side, a: int, right: _Side, b: int, lanes: Any, keys: Any
 ) -> int:
     """Set ``keys[i]`` to the distances from row i of tile `a` to tile `b`. Returns `a`'s rows."""
@@ -157,18 +157,18 @@ def store_pairs(
         for b in range(first if mirrored else 0, len(right.tiles.norms)):
             width = min(LANES, len(right.X) - b * LANES)
             for a in range(first, min(last, b + 1) if mirrored else last):
-                for i in range(_fill_distances(formula, left, a, right, b, lanes, keys)):
+                for i in range(fill_distances(formula, left, a, right, b, lanes, keys)):
                     if width == LANES:
                         store(result, (a * LANES + i, b * LANES), load(keys, i))
                     else:
                         for j in range(width):
                             result[a * LANES + i, b * LANES + j] = keys[i, j]
                 if mirrored and a != b:
-                    _store_turned(keys, lanes, width, result, b * LANES, a * LANES)
+                    store_turned(keys, lanes, width, result, b * LANES, a * LANES)
 
 
 @inline
-def _store_turned(keys: Any, lanes: Any, width: int, result: Any, row: int, column: int) -> None:
+def store_turned(keys: Any, lanes: Any, width: int, result: Any, row: int, column: int) -> None:
     """Store the first `width` columns of `keys` as rows of `result`."""
     whole = width - width % 8
     for j in range(0, whole, 8):
@@ -198,10 +198,10 @@ def _sum_pairs(
         first, last = span(strip, size, len(left.tiles.norms))
         for b in range(first if mirrored else 0, len(right.tiles.norms)):
             for a in range(first, min(last, b + 1) if mirrored else last):
-                count = _fill_distances(formula, left, a, right, b, lanes, keys[0])
+                count = fill_distances(formula, left, a, right, b, lanes, keys[0])
                 if mirrored and a != b:
                     _add_rows(keys[0], count, groups, weights, a, given[strip:], b)
-                _store_turned(keys[0], lanes, np.int64(LANES), keys[1], np.int64(0), np.int64(0))
+                store_turned(keys[0], lanes, np.int64(LANES), keys[1], np.int64(0), np.int64(0))
                 _add_rows(
                     keys[1], min(LANES, len(right.X) - b * LANES), groups, weights, b, sums, a
                 )

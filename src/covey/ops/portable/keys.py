@@ -1,6 +1,7 @@
 """Keys and distances of all pairs, a block of rows at a time."""
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
@@ -69,8 +70,8 @@ def distance_sums(
     return xp.concat(blocks)
 
 
-def sum_runs(values: Array, starts: Array) -> Array:
-    """The sums of the runs of columns that begin at `starts`.
+def sum_runs(values: Array, starts: Array, add: Callable[..., Array] = operator.add) -> Array:
+    """The sums of the runs of columns that begin at `starts`. `add` must ignore a 0.
 
     Differences of one running sum would lose a small run beside large ones, so this is a scan
     that doubles its stride and never crosses the start of a run.
@@ -81,7 +82,7 @@ def sum_runs(values: Array, starts: Array) -> Array:
     first = xp.take(starts, xp.searchsorted(starts, columns, side="right") - 1)
     for step in range((m - 1).bit_length()):
         earlier = xp.roll(values, 2**step, axis=1)
-        values = values + xp.where(columns - 2**step >= first, earlier, 0.0)
+        values = add(values, xp.where(columns - 2**step >= first, earlier, 0.0))
     return xp.take(values, starts[1:] - 1, axis=1)
 
 

@@ -49,7 +49,8 @@ def radius_counts(
     else:
         weights = xp.take(weights, targets.rows)
     counts = [
-        xp.sum(xp.where(keys <= limit, weights, 0.0), axis=1) for keys in _keys(queries, targets)
+        xp.sum(xp.where(keys <= limit, weights, 0.0), axis=1)
+        for keys in keys_between(queries, targets)
     ]
     return xp.clip(xp.concat(counts), max=enough)
 
@@ -59,7 +60,7 @@ def radius_components(points: Points, limit: float) -> Array:
     n = points.rows.shape[0]
 
     def neighbours() -> Iterator[Array]:
-        return (keys <= limit for keys in _keys(points, points))
+        return (keys <= limit for keys in keys_between(points, points))
 
     small = n * n <= min(_MOST_KEPT_PAIRS, get_config().memory_budget)
     kept = list(neighbours()) if small else None
@@ -79,7 +80,7 @@ def nearest(
     best = xp.full(shape, math.inf, dtype=xp.float64, device=device)
     found = xp.full(shape, -1, dtype=xp.int64, device=device)
     start = 0
-    for keys in _keys(queries, targets):
+    for keys in keys_between(queries, targets):
         order = xp.argsort(keys, axis=1, stable=True)[:, : min(k, keys.shape[1])]
         keys = xp.take_along_axis(keys, order, axis=1)
         rows = xp.reshape(xp.take(targets.rows, xp.reshape(order, (-1,))), order.shape)
@@ -101,7 +102,7 @@ def column_sums(X: Array, columns: Array, starts: Array) -> Array:
     return xp.concat([sum_runs(xp.astype(block, xp.float64), starts) for block in blocks])
 
 
-def _keys(queries: Points, targets: Points) -> Iterator[Array]:
+def keys_between(queries: Points, targets: Points) -> Iterator[Array]:
     xp = namespace(queries.X)
     if targets.distance.term == Term.GIVEN:
         for block in row_blocks(queries.X, queries.rows.shape[0], queries.X.shape[1]):
