@@ -1,0 +1,179 @@
+"""The minimum spanning tree, by Borůvka's rounds: each piece takes its cheapest edge outward.
+
+Most of those edges are in the rows' lists of neighbours. A row searches only when its list is used
+up and something beyond the list might still beat the best edge of its piece.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from covey.config import get_config
+from covey.data import Rows
+from covey.hierarchy.dendrogram import Merges, root_of
+from covey.ops import family, to_host
+from covey.ops.arrays import Array
+from covey.ops.contract import Points
+from covey.ops.contracts.trees import Trees
+from covey.ops.cpu.jit import kernel
+
+
+class Neighbours(NamedTuple):
+    """Each row's nearest few, itself among them, on the host."""
+
+    keys: np.ndarray
+    rows: np.ndarray  # int32
+
+
+class _Offers(NamedTuple):
+    """By piece, the cheapest edge so far."""
+
+    costs: np.ndarray
+    sources: np.ndarray
+    targets: np.ndarray
+
+
+def list_length(rows: Rows) -> int:
+    """How many neighbours are worth keeping. The wider the rows, the dearer a search."""
+    return min(rows.n, 6 if rows.d <= 4 else 16)
+
+
+def neighbour_blocks(
+    queries: Rows, points: Points, k: int, is_whole: bool
+) -> Iterator[tuple[slice, Array, Array]]:
+    """`nearest` for a block of queries at a time. With `is_whole`, they are `points` themselves."""
+    size, ops = max(1, get_config().memory_budget // (64 * k)), queries.ops
+    if sparse.issparse(queries.X):
+        size = queries.n  # only a whole graph knows that a row is its own neighbour
+    for start in range(0, queries.n, size):
+        block = slice(start, min(start + size, queries.n))
+        if is_whole and size >= queries.n:
+            arranged = points
+        else:
+            arranged = ops.arrange_beside(queries.X[block, :], points)
+        yield block, *ops.nearest(arranged, points, k)
+
+
+def spanning_tree(
+    rows: Rows,
+    points: Points,
+    near: Neighbours,
+    floors: np.ndarray,
+    has_copies: bool,
+    report: Callable[[int], object],
+) -> Merges:
+    """The tree's edges, in no useful order. An edge costs its key, but at least its ends' floors.
+
+    `has_copies` says that rows at a key of 0 are alike in their keys to all others.
+    """
+    n, trees = rows.n, family("trees", rows.ops, rows.X)
+    parents, pieces = np.arange(n, dtype=np.int32), np.arange(n)
+    offers = _Offers(np.empty(n), np.empty(n, np.int32), np.empty(n, np.int32))
+    edges, limits = Merges.empty(n - 1), np.empty(n)
+    # No row of another piece that is not in a row's list costs less than this.
+    beyond = np.maximum(near.keys[:, -1], floors)
+    count = 0
+    if has_copies:
+        # Copies hang on their first and then keep out of the way, or ties would be quadratic.
+        copies = np.flatnonzero(near.rows[:, 0] != pieces)
+        count, parents[copies] = len(copies), near.rows[copies, 0]
+        for field, values in zip(edges, (copies, parents[copies], floors[copies]), strict=True):
+            field[:count] = values
+        floors = floors.copy()
+        floors[copies] = beyond[copies] = np.inf
+    listing = np.flatnonzero(floors < np.inf)
+    fixed = rows.beside(floors), rows.beside(np.full(n, 0.5))
+    report(count)
+    while count < n - 1:
+        left, searches = _offer_listed(
+            near, floors, beyond, parents, pieces, listing, offers, limits
+        )
+        listing, before = listing[:left], count
+        if searches:
+            found = _search(trees, points, rows.beside(pieces), *fixed, rows.beside(limits))
+            _offer_found(*found, pieces, limits, offers, beyond)
+        count = _take_offers(offers, parents, edges, count)
+        report(count - before)
+    return edges
+
+
+def _search(trees: Trees, points: Points, *traits: Array) -> tuple[np.ndarray, ...]:
+    return tuple(to_host(found)[:, 0] for found in trees.nearest_outside(points, 1, *traits))
+
+
+@kernel
+def _offer_listed(
+    near: Neighbours,
+    floors: Any,
+    beyond: Any,
+    parents: Any,
+    pieces: Any,
+    listing: Any,
+    offers: _Offers,
+    limits: Any,
+) -> tuple[int, int]:
+    """Begin a round with the listed edges, and set `limits` for the rows that must search.
+
+    Returns how many of `listing` still list another piece, and how many rows must search.
+    """
+    costs, sizes = offers.costs, offers.sources
+    for row in range(len(pieces)):
+        pieces[row], costs[row], sizes[row] = root_of(parents, row), math.inf, 0
+    largest = pieces[0]
+    for piece in pieces:
+        sizes[piece] += 1
+        largest = piece if sizes[piece] > sizes[largest] else largest
+    # The largest piece is the dearest to search from, and the others make progress without it.
+    costs[largest] = -1.0
+    left = searches = 0
+    for row in listing:
+        piece, is_useful = pieces[row], False
+        for place in range(near.rows.shape[1]):
+            cost = max(near.keys[row, place], floors[row])
+            if cost >= costs[piece]:
+                is_useful = True
+                break
+            other = np.uint32(near.rows[row, place])
+            if pieces[other] != piece:
+                cost, is_useful = max(cost, floors[other]), True
+                if cost < costs[piece]:
+                    costs[piece], offers.sources[piece], offers.targets[piece] = cost, row, other
+        listing[left] = row
+        left += is_useful
+    for row in range(len(pieces)):
+        must_search = beyond[row] < costs[pieces[row]]
+        limits[row] = costs[pieces[row]] if must_search else -1.0
+        searches += must_search
+    return left, searches
+
+
+@kernel
+def _offer_found(
+    costs: Any, targets: Any, pieces: Any, limits: Any, offers: _Offers, beyond: Any
+) -> None:
+    for row in range(len(pieces)):
+        piece = pieces[row]
+        if targets[row] >= 0 and costs[row] < offers.costs[piece]:
+            offers.costs[piece] = costs[row]
+            offers.sources[piece], offers.targets[piece] = row, targets[row]
+    for row in range(len(pieces)):
+        if limits[row] >= 0:
+            beyond[row] = offers.costs[pieces[row]]
+
+
+@kernel
+def _take_offers(offers: _Offers, parents: Any, edges: Merges, count: int) -> int:
+    # Offers can only close a loop if they all cost the same, and then any one may be dropped.
+    for piece in range(len(parents)):
+        if 0 <= offers.costs[piece] < math.inf:
+            source, target = offers.sources[piece], offers.targets[piece]
+            a, b = root_of(parents, np.int64(source)), root_of(parents, np.int64(target))
+            if a != b:
+                parents[max(a, b)] = min(a, b)
+                edges.first[count], edges.second[count] = source, target
+                edges.heights[count] = offers.costs[piece]
+                count += 1
+    return count

@@ -1,0 +1,191 @@
+"""From rows to their tree, under any linkage."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from covey.data import Rows
+from covey.distances.metric import Metric, settle_metric
+from covey.distances.reading import check_square, read_measurable
+from covey.hierarchy.along_edges import merge_along_edges
+from covey.hierarchy.by_matrix import merge_by_matrix
+from covey.hierarchy.centroid import merge_centroids
+from covey.hierarchy.clusters import CENTROID, METHODS, SINGLE, WARD, Clusters
+from covey.hierarchy.dendrogram import Merges, labels_after, linkage_matrix
+from covey.hierarchy.reducible import merge_reducibly
+from covey.hierarchy.spanning import Neighbours, list_length, spanning_tree
+from covey.ops import EUCLIDEAN, Array, to_host
+from covey.parameters import ParameterError, check_choice
+
+Report = Callable[[int], object]
+
+
+def linkage(
+    X: Any,
+    method: str = "single",
+    metric: str = "euclidean",
+    *,
+    sample_weight: Any = None,
+    device: str | None = None,
+    **metric_params: Any,
+) -> Array:
+    """The exact tree of agglomerative clustering, in linear memory.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        The rows. With ``metric="precomputed"``, a square matrix of distances.
+    method : {"single", "complete", "average", "weighted", "ward", "centroid"}, default="single"
+        The linkage, as SciPy defines it. "ward" and "centroid" need a Euclidean metric.
+    metric : str, default="euclidean"
+        Any metric of `pairwise_distances` but "kl".
+    sample_weight : array-like of shape (n,), optional
+        How many rows each row stands for. A row of weight 0 joins its nearest row at height 0.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows `X`.
+    **metric_params
+        As for `pairwise_distances`.
+
+    Returns
+    -------
+    float64 array of shape (n - 1, 4)
+        SciPy's format. Row i makes cluster n + i, and holds its two parts, their linkage and its
+        number of rows.
+
+    Examples
+    --------
+    >>> from covey import linkage
+    >>> linkage([[0.0], [1.0], [5.0]], "average")
+    array([[0. , 1. , 1. , 2. ],
+           [2. , 3. , 4.5, 3. ]])
+    """
+    method = check_choice("method", method, METHODS)
+    with read_measurable(X, sample_weight, metric, job="trees", device=device) as given:
+        settled = settle_for_linkage(method, metric, metric_params, given)
+        return given.result(build_tree(settled.transform(given), settled, method))
+
+
+def settle_for_linkage(method: str, metric: Any, params: Any, rows: Rows) -> Metric:
+    """`settle_metric`, for a metric that suits the linkage `method`."""
+    settled = settle_metric(metric, params, rows, symmetric_for="A linkage")
+    if METHODS.index(method) >= WARD and settled.distance != EUCLIDEAN:
+        raise ParameterError(
+            f"{method} linkage needs rows and a Euclidean metric, but got metric={metric!r}. "
+            "Use average, complete, weighted or single linkage."
+        )
+    if settled.is_given:
+        check_square(rows, symmetric_for="A linkage")
+    return settled
+
+
+def build_tree(
+    rows: Rows,
+    metric: Metric,
+    method: str,
+    connectivity: sparse.csr_array | None = None,
+    report: Report = lambda merges: None,
+) -> np.ndarray:
+    """The linkage matrix of transformed rows, on the host.
+
+    It is short if `connectivity`, which is between the rows of positive weight, is in pieces.
+    """
+    n, code = rows.n, METHODS.index(method)
+    rows, kept, weightless = _without_weightless(rows, metric)
+    report(len(weightless.heights))
+    if rows.n == 1:
+        merges = Merges.empty()
+    elif connectivity is not None:
+        merges = _merge_connected(rows, metric, code, connectivity)
+        report(len(merges.heights))
+    elif code == SINGLE:
+        merges = _merge_singly(rows, metric, report).by_height()
+    elif metric.is_given:
+        merges = merge_by_matrix(code, np.array(to_host(rows.X), float), host_weights(rows))
+        merges = merges.by_height()
+        report(rows.n - 1)
+    else:
+        merges = _merge_distinct(rows, metric, code, report)
+    if code >= WARD:
+        merges = merges._replace(heights=np.sqrt(merges.heights))
+    if len(kept) < n:
+        merges = Merges.chain(weightless, merges.renamed(kept))
+    return linkage_matrix(merges, n)
+
+
+def host_weights(rows: Rows) -> np.ndarray:
+    return np.ones(rows.n) if rows.weights is None else np.array(to_host(rows.weights))
+
+
+def take_rows(rows: Rows, metric: Metric, chosen: np.ndarray) -> Rows:
+    """Some of the rows, and if they are given distances, only those between them."""
+    if len(chosen) == rows.n:
+        return rows
+    rows = rows.take(indices := rows.beside(chosen))
+    return take_columns(rows, indices) if metric.is_given else rows
+
+
+def take_columns(rows: Rows, columns: Array) -> Rows:
+    X = rows.X
+    return replace(
+        rows, X=X[:, columns] if sparse.issparse(X) else rows.xp.take(X, columns, axis=1)
+    )
+
+
+def _without_weightless(rows: Rows, metric: Metric) -> tuple[Rows, np.ndarray, Merges]:
+    """The rows of positive weight, their numbers, and merges that hang the others on them."""
+    weights = host_weights(rows)
+    kept, others = np.flatnonzero(weights), np.flatnonzero(weights == 0)
+    if not others.size:
+        return rows, kept, Merges.empty()
+    ops = rows.ops
+    points = ops.arrange(rows.X, metric.distance, rows.extent)
+    queries = ops.arrange_beside(rows.take(rows.beside(others)).X, points)
+    nearest = to_host(ops.nearest(queries, ops.subset(points, rows.beside(kept)), 1)[1])
+    merges = Merges(others, nearest[:, 0], np.zeros(len(others)))
+    return take_rows(rows, metric, kept), kept, merges
+
+
+def _clusters(rows: Rows, metric: Metric, method: int) -> Clusters:
+    return Clusters.of_rows(method, to_host(rows.X), host_weights(rows), metric.distance)
+
+
+def _merge_connected(rows: Rows, metric: Metric, method: int, graph: sparse.csr_array) -> Merges:
+    edges = sparse.csr_array((np.full(graph.nnz, np.nan), graph.indices, graph.indptr), graph.shape)
+    clusters = _clusters(rows, metric, method)
+    return merge_along_edges(clusters, np.arange(rows.n), edges, np.full(rows.n, np.inf))
+
+
+def _merge_singly(rows: Rows, metric: Metric, report: Report) -> Merges:
+    points = rows.ops.arrange(rows.X, metric.distance, rows.extent)
+    keys, found = map(to_host, rows.ops.nearest(points, points, list_length(rows)))
+    near = Neighbours(keys, found.astype(np.int32))
+    del found
+    edges = spanning_tree(rows, points, near, np.zeros(rows.n), not metric.is_given, report)
+    return edges._replace(heights=metric.distance.from_keys(edges.heights))
+
+
+def _merge_distinct(rows: Rows, metric: Metric, method: int, report: Report) -> Merges:
+    """Equal rows merge first, into one row of their joint weight, so that ties stay few."""
+    points = rows.ops.arrange(rows.X, metric.distance, rows.extent)
+    firsts = to_host(rows.ops.nearest(points, points, 1, 0.0)[1])[:, 0]
+    del points
+    is_first = firsts == np.arange(rows.n)
+    kept, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    alike = Merges(copies, firsts[copies], np.zeros(len(copies)))
+    report(len(copies))
+    if len(kept) == 1:
+        return alike
+    if copies.size:
+        sets = labels_after(linkage_matrix(alike, rows.n), rows.n, len(copies))
+        weights = rows.beside(np.bincount(sets, host_weights(rows)))
+        rows = replace(take_rows(rows, metric, kept), weights=weights)
+    clusters = _clusters(rows, metric, method)
+    if method == CENTROID:
+        merges = merge_centroids(rows, clusters)
+        report(rows.n - 1)
+    else:
+        merges = merge_reducibly(rows, metric, clusters, report).by_height()
+    return Merges.chain(alike, merges.renamed(kept))
