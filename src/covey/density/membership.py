@@ -1,0 +1,103 @@
+"""Which of HDBSCAN's clusters a row belongs to, how strongly, and the clusters' centres."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.data import Rows
+from covey.density.border import label_by_nearest
+from covey.density.condensed import Condensed
+from covey.density.reachability import core_keys, stretched
+from covey.distances.metric import Metric
+from covey.hierarchy.tree import take_columns
+from covey.ops import Array, to_host
+
+
+class Model(NamedTuple):
+    """What is known of the rows of positive weight, on the host."""
+
+    metric: Metric
+    min_samples: int
+    alpha: float
+    kept: np.ndarray  # their numbers among all the rows
+    weights: np.ndarray | None
+    tree: np.ndarray
+    cores: np.ndarray
+    labels: np.ndarray
+    reaches: np.ndarray  # by label: the greatest reachability that is inside the cluster
+    deaths: np.ndarray  # by label
+
+
+def label_rows(
+    clusters: Condensed, owners: np.ndarray, holders: np.ndarray, exits: np.ndarray, epsilon: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `labels`, `reaches` and `deaths` of a `Model`."""
+    chosen = np.flatnonzero(owners == np.arange(len(owners)))
+    traits = clusters.deaths, clusters.births, -clusters.masses
+    chosen = chosen[np.lexsort([trait[chosen] for trait in traits])]
+    numbers = np.full(len(owners) + 1, -1)
+    numbers[chosen] = np.arange(len(chosen))
+    labels, reaches = numbers[owners][holders], np.nextafter(clusters.births[chosen], 0)
+    if owners[0] == 0:
+        # No birth sets the root off from the noise, so it keeps the rows that stay the longest.
+        reaches[0] = epsilon or clusters.deaths[0]
+        labels[exits > reaches[0]] = -1
+    return labels, reaches, clusters.deaths[chosen]
+
+
+def place_rows(queries: Rows, rows: Rows | None, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of new rows, and their reachability from the nearest of the fitted `rows`."""
+    metric = model.metric
+    if rows is None or metric.is_given:
+        rows = queries = take_columns(queries, queries.beside(model.kept))
+    weights = None if model.weights is None else rows.beside(model.weights)
+    points = rows.ops.arrange(rows.X, metric.distance, rows.extent.including(queries.extent))
+    cores, near = core_keys(queries, weights, len(model.kept), points, model.min_samples)
+    nearest = near.rows[:, 0]
+    if not metric.is_given:
+        nearest = to_host(
+            label_by_nearest(queries, rows, points, rows.arange(rows.n), metric, math.inf)
+        )
+    # Computed as in the fit, so that a fitted row ties with itself.
+    keys = np.maximum(stretched(cores, metric.distance, model.alpha), near.keys[:, 0])
+    exits = np.maximum(metric.distance.from_keys(keys) / model.alpha, model.cores[nearest])
+    labels = model.labels[nearest]
+    return np.where(exits <= np.append(model.reaches, 0)[labels], labels, -1), exits
+
+
+def strengths_of(labels: np.ndarray, exits: np.ndarray, deaths: np.ndarray) -> np.ndarray:
+    ends = np.append(deaths, 0)[labels]
+    strengths = np.divide(ends, exits, out=np.ones(len(exits)), where=exits > ends)
+    return np.where(labels < 0, 0.0, strengths)
+
+
+def centres_of(
+    which: str | None,
+    given: Rows,
+    rows: Rows,
+    metric: Metric,
+    labels: np.ndarray,
+    pulls: np.ndarray,
+) -> dict[str, Array]:
+    """The attributes that ``store_centers=which`` asks for. `rows` is `given`, transformed."""
+    if which is None:
+        return {}
+    xp, order = given.xp, np.argsort(labels, kind="stable")
+    starts = np.searchsorted(labels[order], np.arange(labels.max() + 2))
+    names = [f"{kind}s_" for kind in ("centroid", "medoid") if which in (kind, "both")]
+    shape = len(starts) - 1, given.d
+    centres = {name: xp.empty(shape, dtype=xp.float64, device=given.device) for name in names}
+    for c in range(shape[0]):
+        members = order[starts[c] : starts[c + 1]]
+        members = members[pulls[members] > 0]
+        values = given.values_at(indices := given.beside(members))
+        shares = given.beside(pulls[members] / pulls[members].sum())
+        if "centroids_" in centres:
+            gaps = shares[:, None] * (values - values[0, :])
+            centres["centroids_"][c, :] = values[0, :] + xp.sum(gaps, axis=0)
+        if "medoids_" in centres:
+            X, whole = xp.take(rows.X, indices, axis=0), rows.beside(np.array([0, len(members)]))
+            sums = rows.ops.distance_sums(X, X, whole, metric.distance, shares)
+            centres["medoids_"][c, :] = values[int(xp.argmin(sums[:, 0])), :]
+    return {name: given.result(values) for name, values in centres.items()}
