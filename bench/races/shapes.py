@@ -41,7 +41,7 @@ def birch(name, load, threshold, k):
         return lambda X: len(estimator(**options).fit(X).subcluster_centers_)
 
     def betulars(X):
-        # Its threshold bounds a row's distance to a mean, and rises whenever the leaves are full.
+        # It raises its threshold and rebuilds whenever the leaves are full.
         options = {"capacity": 50, "maxleaves": 2000, "threshold": threshold}
         return peer("betulars").Betula(X.astype(float), **options).num_clusters
 
@@ -51,7 +51,7 @@ def birch(name, load, threshold, k):
 
 
 def sizes(X, labels):
-    counts = np.bincount(to_host(labels))
+    counts = np.unique(to_host(labels), return_counts=True)[1]
     return f"{len(counts):,} clusters, the largest of {counts.max():,}"
 
 
