@@ -116,9 +116,22 @@ def test_seeder(backend, d, trials):
         drawn = seeder.draw(backend.array(uniforms))
         assert_array_equal(host(drawn), np.searchsorted(running, uniforms * running[-1], "right"))
         squares = np.minimum(cdist(X[host(drawn)], X, "sqeuclidean"), closest)
-        assert_allclose(host(seeder.gains(drawn)), (closest - squares) @ weights, rtol=1e-11)
+        gains, expected = host(seeder.gains(drawn)), (closest - squares) @ weights
+        assert gains.argmax() == expected.argmax()
+        assert_allclose(gains, expected, rtol=1e-3)
         seeder.accept(backend.array(np.int64(step % trials)))
         closest = squares[step % trials]
+
+
+@hard
+@pytest.mark.parametrize("d", [2, 40])
+def test_rival_gains_are_exact(backend, kind, d):
+    X = hard_rows(kind, 700, d, d).astype(float)[1:]
+    X[2] = X[1] * (1 + 1e-9)
+    rows, closest = backend.array(X), cdist(X, X[9:10], "sqeuclidean")[:, 0]
+    gains = ops_for(rows).seeder(rows, None, 9, 2).gains(backend.array(np.array([1, 2])))
+    expected = (closest - cdist(X[1:3], X, "sqeuclidean")).clip(min=0).sum(axis=1)
+    assert_allclose(host(gains), expected, rtol=1e-12, atol=1e-15 * closest.sum())
 
 
 @hard

@@ -38,7 +38,11 @@ class Seeder(Protocol):
         """
 
     def gains(self, candidates: Array) -> Array:
-        """For each of up to 32 rows, how far the total cost would fall if it were a seed."""
+        """For each of up to 32 rows, how far the total cost would fall if it were a seed.
+
+        They need be exact only as far as it takes to tell which are within 1e-6 of the greatest,
+        and those, if they are different rows, are exact.
+        """
 
     def accept(self, position: Array) -> None:
         """Make a seed of the candidate at `position`, a 0-d array, in the last call of `gains`."""

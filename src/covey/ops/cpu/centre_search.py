@@ -10,7 +10,7 @@ from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
 from covey.ops.cpu.jit import inline, kernel, routine
 from covey.ops.cpu.pool import claimed, span
 from covey.ops.cpu.scalars import first_bit
-from covey.ops.cpu.tiles import Tiles, exact_square, fill_squares, pack_tile
+from covey.ops.cpu.tiles import LONG_ROW, Tiles, exact_square, fill_squares, pack_tile, prefetch_row
 from covey.ops.cpu.vector import (
     LANES,
     bits,
@@ -70,6 +70,8 @@ def assign_rows(
         start, stop = span(task, size, len(X))
         count = screen_by_one_bound(bounds, labels, start, stop, queue)
         for i in range(count):
+            if 8 <= X.shape[1] <= LONG_ROW:
+                prefetch_row(X, queue[min(i + LANES, count - 1)])
             home = np.uint32(centres.home[np.uint32(labels[np.uint32(queue[i])])])
             waiting[home, n_waiting[home]] = queue[i]
             n_waiting[home] += 1

@@ -1,16 +1,19 @@
 """Single passes over the rows: their magnitudes, their costs, and their exact sums by group."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, or_no_weights
 from covey.ops.cpu.pool import chunks, claimed, run, span, threads_for
-from covey.ops.cpu.tiles import exact_square
+from covey.ops.cpu.scalars import first_bit
+from covey.ops.cpu.tiles import exact_square, prefetch_row
 from covey.ops.cpu.vector import (
     LANES,
     absolute,
+    bits,
     convert,
     full_like,
     load,
@@ -24,6 +27,8 @@ from covey.ops.exact_sums import Extent, SumGrid
 _NUMBERS_PER_TASK = 2**16
 # Threads add to copies of sums up to this size. Larger sums are shared out by group instead.
 _MOST_COPIED = 2**16
+_RUN, _AHEAD = 4096, 16  # the rows that are scanned at once, and fetched ahead of their use
+_COLUMNS = np.arange(8.0)
 _NO_GROUPS = frozen(np.empty(0, np.int32))
 
 
@@ -83,27 +88,25 @@ def move_rows(
     old: np.ndarray | None,
     new: np.ndarray,
 ) -> np.ndarray:
-    n = len(X)
-    moving = n if old is None else n / 16
-    work = n / 3 + moving * len(sums) * (4 + X.shape[1] / 6)
+    n, d = X.shape
+    work = n / 8 + (n if old is None else n / 16) * (4 + len(sums) * (2 + d / 8))
     threads = threads_for(work)
     groups = _NO_GROUPS if old is None else frozen(old), frozen(new)
     args = frozen(X), or_no_weights(weights), *groups, np.array(grid.rounders), grid.unit
-    if threads > 1 and sums.size <= _MOST_COPIED:
-        size = max(_rows_per_task(X), n // (8 * threads))
-        copies = run(
-            _move_rows,
-            chunks(n, size),
-            work,
-            size,
-            1,
-            *args,
-            scratch=lambda: aligned(sums.shape, float),
-        )
-        return sum(copies, sums)
-    shares = 1 << (threads - 1).bit_length()
-    run(_move_rows, shares, work, n, shares, *args, sums)
+    if sums.size <= min(_MOST_COPIED, 8 * n):
+        # A copy is padded to whole vectors, so that a row's last columns are one too.
+        shape, size = (*sums.shape[:2], d // 8 * 8 + 8), max(_rows_per_task(X), n // (8 * threads))
+        scratch = partial(_new_scratch, None, shape)
+        for copy, _ in run(_move_rows, chunks(n, size), work, size, 1, *args, scratch=scratch):
+            sums += copy[:, :, : d + 1]
+    else:
+        shares = 1 << (threads - 1).bit_length()
+        run(_move_rows, shares, work, n, shares, *args, scratch=partial(_new_scratch, sums, ()))
     return sums
+
+
+def _new_scratch(sums: np.ndarray | None, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    return aligned(shape, float) if sums is None else sums, np.zeros(_RUN + _AHEAD, np.int32)
 
 
 @kernel
@@ -117,21 +120,37 @@ def _move_rows(
     new: Any,
     rounders: Any,
     unit: float,
-    sums: Any,
+    scratch: Any,
 ) -> None:
     """A task takes `size` rows, and of the groups only those in one of `shares` residues."""
+    sums, moved = scratch
     for task in claimed(tasks):
-        start, stop = span(task // shares, size, len(X))
+        first, last = span(task // shares, size, len(X))
         share = task % shares
-        for i in range(start, stop):
-            before = old[i] if old.size else -1
-            if before == new[i]:
-                continue
-            weight = weights[i] if weights.size else 1.0
-            if new[i] & (shares - 1) == share:
-                add_row(sums, new[i], rounders, X, i, weight, unit, 1.0)
-            if before >= 0 and before & (shares - 1) == share:
-                add_row(sums, before, rounders, X, i, weight, unit, -1.0)
+        for start in range(first, last, _RUN):
+            for place in range(_find_moved(old, new, start, min(start + _RUN, last), moved)):
+                i = np.int64(np.uint32(moved[place]))
+                if old.size:
+                    prefetch_row(X, moved[place + _AHEAD])
+                weight = weights[i] if weights.size else 1.0
+                if new[i] & (shares - 1) == share:
+                    add_row(sums, new[i], rounders, X, i, weight, unit, 1.0)
+                if old.size and old[i] & (shares - 1) == share:
+                    add_row(sums, old[i], rounders, X, i, weight, unit, -1.0)
+
+
+@inline
+def _find_moved(old: Any, new: Any, start: int, stop: int, moved: Any) -> int:
+    count, whole = 0, stop - (stop - start) % LANES if old.size else start
+    for first in range(start, whole, LANES):
+        lanes = bits(load(old, first) != load(new, first))
+        while lanes:
+            moved[np.uint64(count)] = first + first_bit(lanes)
+            lanes, count = lanes & (lanes - 1), count + 1
+    for i in range(whole, stop):
+        moved[np.uint64(count)] = i
+        count += old.size == 0 or old[i] != new[i]
+    return count
 
 
 @inline
@@ -144,6 +163,14 @@ def add_row(
         add_values(sums, group, c, rounders, convert(load(X, (i, c)), sums) * weight, sign)
     for c in range(d - d % LANES, whole, 8):
         add_values(sums, group, c, rounders, convert(load(X, (i, c), 8), sums) * weight, sign)
+    if sums.shape[2] == whole + 8 and i * d + whole + 8 <= X.size:
+        # The load runs into the next rows, whose values give way to the weight's unit and zeros.
+        columns, values = load(_COLUMNS, 0, 8), convert(load(X, (i, whole), 8), sums)
+        ending = where(columns > d - whole, 0.0, full_like(values, unit))
+        add_values(
+            sums, group, whole, rounders, where(columns < d - whole, values, ending) * weight, sign
+        )
+        return
     for c in range(whole, d + 1):
         value = (X[i, c] if c < d else unit) * weight
         add_values(sums, group, c, rounders, full_like(load(rounders, 0, 1), value), sign)

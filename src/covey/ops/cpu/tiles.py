@@ -24,6 +24,7 @@ from covey.ops.cpu.vector import (
 )
 
 ALL_LANES = np.arange(LANES, dtype=np.int32)
+LONG_ROW = 128  # beyond this, a few rows are enough to keep the memory busy
 _TILES_PER_TASK = 8
 
 
@@ -73,12 +74,13 @@ def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any
                     X[np.uint32(rows[np.uint64(first + lane)]), c] - middle
                 ) * frame.scale
     else:
+        ahead = LANES if d <= LONG_ROW else 8
         for lane in range(0, LANES, 8):
             for column in range(0, d, 8):
                 c = min(column, d - 8)  # the last square overlaps the one before
-                if column % 16 == 0 and lane + 8 < LANES:
-                    for ahead in range(8, 16):
-                        prefetch(X, (rows[first + lane + ahead], c), 8)
+                if column * X.itemsize % 64 == 0 and first + lane + ahead + 8 <= len(rows):
+                    for i in range(8):
+                        prefetch(X, (rows[first + lane + ahead + i], c), 8)
                 square = convert(load_square(X, rows, first + lane, c), origin)
                 store_transposed(tile, (c, lane), (square - load(origin, c, 8)) * frame.scale)
     store_norms(tile, norms)
@@ -126,6 +128,13 @@ def subtract_products(tile: Any, other: Any, picks: Any, count: int, keys: Any) 
             for c in range(start, min(start + RUN, d)):
                 sums = fma(load(tile, c), spread(other, c, picks, i), sums)
             store(keys, i, fma(sums, -2.0, load_block(keys, i)))
+
+
+@inline
+def prefetch_row(X: Any, i: int) -> None:
+    """Start to fetch a row. The hardware follows a long one by itself."""
+    for c in range(0, min(X.shape[1], LONG_ROW), 16 if X.itemsize == 4 else 8):
+        prefetch(X, (i, c), 1)
 
 
 @inline

@@ -176,7 +176,11 @@ def _elementwise(emit: Callable[..., Any], name: Any = None, is_test: bool = Fal
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda e, a, b: e.builder.fcmp_ordered(symbol, a, b)
+    def emit(e: _Emitter, a: Any, b: Any) -> Any:
+        is_integer = isinstance(a.type.element, ir.IntType)
+        return (e.builder.icmp_signed if is_integer else e.builder.fcmp_ordered)(symbol, a, b)
+
+    return emit
 
 
 def _bit_operation(emit: Callable[..., Any]) -> Any:

@@ -1,0 +1,80 @@
+"""``python -m bench.engine``: the tile kernel's rate, the gain from threads, and cold starts."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+import covey
+from bench.races import dbscan, kmeans
+from bench.sample import least_time
+from covey.config import thread_count
+from covey.ops import backend_for
+from covey.ops.cpu import pool
+
+
+def product_rates():
+    print("| n x d, k | sgemm, GFLOP/s | one unpruned assignment, as GFLOP/s |\n|---|--:|--:|")
+    for n, d, k in [(100_000, 40, 1024), (50_000, 128, 1024), (20_000, 768, 1024)]:
+        X = np.random.default_rng(0).standard_normal((n, d), np.float32)
+        ops, centres, out = backend_for(X, "centres"), X[:k] / 3, np.empty((n, k), np.float32)
+        arguments = X, centres.astype(float), ops.extent(X)
+        ops.nearest_centre(*arguments)
+        own = least_time(lambda: ops.nearest_centre(*arguments), time.perf_counter)  # noqa: B023
+        blas = least_time(lambda: np.matmul(X, centres.T, out=out), time.perf_counter)  # noqa: B023
+        time.sleep(0.3)
+        print(
+            f"| {n:,} x {d}, {k} | {2e-9 * n * d * k / blas:.0f} | {2e-9 * n * d * k / own:.0f} |"
+        )
+
+
+def scaling():
+    """The serial share is the part of one thread's time outside kernels that many could share."""
+    print(f"\n| job | input | 1 thread over {thread_count()} | serial share |\n|---|---|--:|--:|")
+    shared, plain_run = [], pool.run
+
+    def timed_run(kernel, n_tasks, work, *args, **options):
+        began = time.perf_counter()
+        result = plain_run(kernel, n_tasks, work, *args, **options)
+        shared.append((time.perf_counter() - began) * (1 - 1 / max(n_tasks, 1)))
+        return result
+
+    for module in list(sys.modules.values()):
+        if module.__name__.startswith("covey") and getattr(module, "run", None) is plain_run:
+            module.run = timed_run
+    for race in kmeans.RACES + dbscan.RACES:
+        X = race.load()
+        race.covey(X[:30_000])
+        many = least_time(lambda: race.covey(X), time.perf_counter)  # noqa: B023
+        with covey.config_context(n_threads=1):
+            shared.clear()
+            began = time.perf_counter()
+            race.covey(X)
+            one = time.perf_counter() - began
+        print(
+            f"| {race.job} | {race.input} | {one / many:.2f} | {1 - sum(shared) / one:.0%} |",
+            flush=True,
+        )
+
+
+def cold_starts():
+    print("\n| first fit | empty cache, s | next process, s |\n|---|--:|--:|")
+    code = (
+        "import time, numpy, covey; X = numpy.random.default_rng(0).random({shape}, 'float32');"
+        "began = time.perf_counter(); covey.{model}.fit(X); print(time.perf_counter() - began)"
+    )
+    for model in ("KMeans(64)", "MiniBatchKMeans(64)", "DBSCAN(min_samples=3)"):
+        for shape in ((1000, 3), (1000, 200), (20_000, 3), (20_000, 200)):
+            with tempfile.TemporaryDirectory() as cache:
+                command = [sys.executable, "-c", code.format(shape=shape, model=model)]
+                settings = os.environ | {"NUMBA_CACHE_DIR": cache}
+                cold, warm = (float(subprocess.check_output(command, env=settings)) for _ in "12")
+            print(f"| {model}, {shape[0]:,} x {shape[1]} | {cold:.1f} | {warm:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["product_rates", "scaling", "cold_starts"]:
+        globals()[part]()
