@@ -23,6 +23,7 @@ STAGES = {
     "smoke": "checks",
     "trials": "checks",
     "agreement": "checks",
+    "estimators": "checks",
     "suite": "checks",
     "ceilings": "passes",
     "sweep": "passes",
@@ -30,6 +31,10 @@ STAGES = {
     "dbscan": "races",
     "neighbours": "races",
     "defaults": "races",
+    "mixtures": "methods",
+    "silhouette": "methods",
+    "spectral": "methods",
+    "streaming": "checks",
     "large": "checks",
     "sanitizer": "checks",
 }

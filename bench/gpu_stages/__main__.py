@@ -16,7 +16,7 @@ def main(module, stage, log, rehearse):
     warnings.simplefilter("error", KernelWarning)
     rehearsing = rehearse == "True"
     if rehearsing:
-        device = import_module("tests.cuda.simulator").simulated_gpu(any_variant=True)
+        device = import_module("tests.cuda.simulator").simulated_gpu(rehearsing=True)
     elif gpu_name():
         device = nullcontext(import_module("cupy"))
     else:
@@ -34,4 +34,5 @@ def main(module, stage, log, rehearse):
             print(f"  {name}: {result or 'ok'}")
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import time
+from functools import partial
 from importlib.metadata import distributions
 from typing import Any, NamedTuple
 
@@ -37,16 +38,17 @@ class Card(NamedTuple):
     def blobs(self, n, d, k):
         """Float32 Gaussians of unit variance with means in [-10, 10], made on the card."""
         cupy, random = self.cupy, np.random.default_rng(0)
-        if self.rehearsing:
-            X = cupy.asarray(random.standard_normal((n, d), np.float32))
-        else:
-            X = cupy.random.default_rng(0).standard_normal((n, d), dtype=np.float32)
         means = cupy.asarray(random.uniform(-10, 10, (k, d)).astype(np.float32))
-        X += means[cupy.asarray(random.integers(k, size=n, dtype=np.int32))]
+        X, size = cupy.empty((n, d), np.float32), 2**26 // d
+        noise = random if self.rehearsing else cupy.random.default_rng(0)
+        for start in range(0, n, size):
+            m = min(size, n - start)
+            block = cupy.asarray(noise.standard_normal((m, d), dtype=np.float32))
+            X[start : start + m] = block + means[cupy.asarray(random.integers(k, size=m))]
         return X
 
     def time(self, function, runs=3):
-        """The best seconds after one warm-up, with the device synchronised, and the result."""
+        """The best seconds of `runs` after a warm-up, or of one cold run if 0, and the result."""
         times = []
         for _ in range(self.size(runs + 1, 1)):
             self.cupy.cuda.Device().synchronize()
@@ -55,3 +57,7 @@ class Card(NamedTuple):
             self.cupy.cuda.Device().synchronize()
             times.append(time.perf_counter() - start)
         return min(times[1:] or times), result
+
+    def from_host(self, function, X):
+        """Time a function of the same rows as a NumPy array, once its kernels are compiled."""
+        return {"seconds": self.time(partial(function, X.get()), 0)[0]}

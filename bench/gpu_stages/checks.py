@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -40,24 +41,75 @@ def agreement(card):
             )
 
 
+def estimators(card):
+    X = card.blobs(card.size(3000, 16), card.size(12, 2), 5)
+    settings = {"n_clusters": 5, "n_components": 5, "eps": 3.5, "random_state": 0}
+    kinds = [kind for name in covey.__all__ if isinstance(kind := getattr(covey, name), type)]
+    for kind in card.size(kinds, [covey.DBSCAN, covey.KMedoids]):
+        model = kind(**{name: settings[name] for name in settings.keys() & kind().get_params()})
+        yield f"{kind.__name__} twice and on the CPU", partial(_fits, card, model, X)
+
+
+def streaming(card):
+    """Host rows that are four times the memory which CuPy is allowed."""
+    (n, d, k), pool = (
+        card.size((20_000_000, 128, 256), (200, 64, 2)),
+        card.cupy.get_default_memory_pool(),
+    )
+    rows = card.blobs(n, d, k).get()
+
+    def fit(model):
+        labels = model.fit_predict(rows)
+        seconds = card.time(partial(model.fit, rows), 0)[0]
+        pool.free_all_blocks()
+        pool.set_limit(size=pool.used_bytes() + int(rows.nbytes * card.size(0.25, 1.9)))
+        try:
+            with covey.config_context(memory_budget=card.size(None, rows.nbytes * 3)):
+                streamed, found = card.time(partial(model.fit_predict, rows), 0)
+        finally:
+            pool.set_limit(size=0)
+        assert_array_equal(found, labels)
+        return {"uploaded once, seconds": seconds, "streamed, seconds": streamed}
+
+    options = {"max_iter": card.size(5, 1), "device": "cuda"}
+    yield "KMeans", partial(fit, covey.KMeans(k, init=rows[:k], **options))
+    if not card.rehearsing:
+        mixture = covey.GaussianMixture(4, covariance_type="diag", means_init=rows[:4], **options)
+        yield "GaussianMixture", partial(fit, mixture)
+
+
 def suite(card):
     """The tests that run on CuPy."""
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", "not cuda_offline"]
+    command += ["--continue-on-collection-errors", *(["-n", "8"] if find_spec("xdist") else [])]
     for tests in card.size(
-        [["tests/cuda"], ["--ignore=tests/cuda", "-k", "cuda"]], [["--version"]]
+        [["tests/cuda"], ["tests", "--ignore=tests/cuda", "-k", "cuda"]], [["--version"]]
     ):
         yield f"pytest {' '.join(tests)}", partial(_command, [*command, *tests])
 
 
 def large(card):
-    def beyond_int32():
-        X = card.blobs(card.size(2**24 + 2**16, 70), 128, 8)
-        model = covey.KMeans(8, init=X[:8], max_iter=2).fit(X)
-        last = portable.nearest_centre(X[-5000:], model.cluster_centers_, portable.extent(X[:8]))
-        assert_array_equal(model.labels_[-5000:].get(), last.get())
-        return {"numbers": X.size}
+    """Rows, and then a result, of more than 2^31 numbers."""
+    X = card.blobs(card.size(2**24 + 2**16, 20), card.size(128, 2), 8)
 
-    yield "more than 2^31 numbers", beyond_int32
+    def centres():
+        check_labels(covey.KMeans(8, init=X[:8], max_iter=2).fit(X), X)
+
+    def search():
+        found = covey.nearest_neighbors(X[-10:], 1, X)[1]
+        assert_array_equal(found.get()[:, 0], np.arange(len(X) - 10, len(X)))
+
+    def matrix():
+        last = covey.pairwise_distances(rows := X[:50_000])[-10:]
+        assert_array_equal(last.get(), covey.pairwise_distances(rows[-10:], rows).get())
+
+    return [("KMeans", centres), ("neighbours", search), ("a distance matrix", matrix)]
+
+
+def check_labels(model, X):
+    """The last rows' labels are those of float64 brute force."""
+    last = portable.nearest_centre(X[-5000:], model.cluster_centers_, portable.extent(X[:8]))
+    assert_array_equal(model.labels_[-5000:].get(), last.get())
 
 
 def sanitizer(card):
@@ -68,7 +120,8 @@ def sanitizer(card):
         "for trial in every_trial(): trial.check(cupy.asarray)"
     )
     for tool in "memcheck", "racecheck":
-        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable]
+        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+        command += ["--report-api-errors", "no", sys.executable]  # CuPy probes with calls that fail
         rehearsal = [sys.executable, "-c", f"compile({program!r}, '', 'exec')"]
         yield tool, partial(_command, card.size([*command, "-c", program], rehearsal))
 
@@ -89,7 +142,8 @@ def _primitives(card, X):
 
     def results(ops):
         yield np.array(ops.extent(X))
-        yield (labels := ops.nearest_centre(X, centres, extent))
+        yield ops.nearest_centre(X[:100], centres, extent)
+        yield (labels := ops.assigner(X, len(centres), extent).assign(X, centres))
         yield ops.paired_squares(X, centres, labels)
         yield ops.move_rows(grid.zeros(len(centres), X), grid, X, None, None, labels)
         points = ops.arrange(X[:5000], EUCLIDEAN, extent)
@@ -102,8 +156,15 @@ def _primitives(card, X):
 
 
 def _fits(card, model, X):
-    first, second = clone(model).fit(X), clone(model).fit(X)
-    for name in {"labels_", "cluster_centers_"} & set(vars(first)):
-        assert_array_equal(getattr(first, name).get(), getattr(second, name).get(), name)
+    classes = np.arange(len(X)) % 3  # for LVQ
+
+    def labels(fitted, rows):
+        return to_host(fitted.labels_ if hasattr(fitted, "labels_") else fitted.predict(rows))
+
+    first, second = clone(model).fit(X, classes), clone(model).fit(X, classes)
+    for name, value in vars(first).items():
+        if isinstance(value, card.cupy.ndarray):
+            assert_array_equal(value.get(), getattr(second, name).get(), name)
     with covey.config_context(backend=card.size("kernels", "portable")):
-        assert_array_equal(first.labels_.get(), clone(model).fit_predict(X.get()))
+        expected = labels(clone(model).fit(X.get(), classes), X.get())
+    assert_array_equal(labels(first, X), expected)

@@ -6,13 +6,15 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
+from numpy.testing import assert_array_equal
 from sklearn import cluster
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 import covey
+from bench.gpu_stages.checks import check_labels
 
-_COMPARED = 100_000
+_COMPARED, _PORTABLE_ROWS = 100_000, 20_000
 
 
 def lloyd(card):
@@ -25,6 +27,9 @@ def lloyd(card):
             "flash_kmeans": lambda peer, x, start=start: start(peer.batch_kmeans_Euclid, x),
         }
         yield from _race(card, f"{n} x {d}, k={k}", model, X, peers)
+        yield f"{n} x {d}, k={k}: exact labels", partial(check_labels, model, X)
+        short = clone(model).set_params(max_iter=2)
+        yield f"{n} x {d}, k={k}: portable path", partial(_against_portable, card, short, X)
 
 
 def _flash_lloyd(k, rounds, fit, x):
@@ -40,11 +45,30 @@ def dbscan(card):
         peers = {"flashlib": lambda peer, x, eps=eps: peer.flash_dbscan(x, eps, 10)}
         model = covey.DBSCAN(eps, min_samples=10)
         yield from _race(card, f"{n} x {d}", model, X, peers if n <= 1_000_000 else {})
+        yield f"{n} x {d}: exact cores", partial(_check_cores, model, X)
+        yield f"{n} x {d}: portable path", partial(_against_portable, card, model, X)
+
+
+def _check_cores(model, X):
+    step = max(1, len(X) // 200)
+    with covey.config_context(backend="portable"):
+        counts = covey.radius_counts(X[::step], model.eps, X).get()
+    is_core = np.isin(np.arange(0, len(X), step), model.core_sample_indices_.get())
+    assert_array_equal(is_core, counts >= model.min_samples)
+
+
+def _against_portable(card, model, X):
+    """On few rows, since the portable path measures every pair."""
+    fit, seconds = partial(clone(model).fit, X[:_PORTABLE_ROWS]), {}
+    for backend in "kernels", "portable":
+        with covey.config_context(backend=backend):
+            seconds[f"{backend}, seconds"] = card.time(fit, 1)[0]
+    return {"rows": min(len(X), _PORTABLE_ROWS), **seconds}
 
 
 def neighbours(card):
     (n, m), k = card.size((16_384, 100_000), (3, 20)), card.size(16, 2)
-    rows = card.blobs(n + m, 128, 100)
+    rows = card.blobs(n + m, card.size(128, 2), 100)
     X, Y, found = rows[:n], rows[n:], []
 
     def entrant(search):
@@ -56,6 +80,8 @@ def neighbours(card):
         return entrant(partial(peer.flash_knn, tensor(X), tensor(Y), k))
 
     yield "covey", partial(entrant, partial(covey.nearest_neighbors, X, k, Y))
+    from_host = partial(covey.nearest_neighbors, n_neighbors=k, Y=Y.get(), device="cuda")
+    yield "covey from the host", partial(card.from_host, from_host, X)
     yield "flashlib", partial(_with_peer, card, "flashlib", flash)
 
 
@@ -86,17 +112,14 @@ def _race(card, job, model, X, peers):
     def ours():
         return {"seconds": card.time(partial(model.fit, X), 2)[0], **_summary(model)}
 
-    def from_host():
-        fit = partial(clone(model).set_params(device="cuda").fit, X.get())
-        return {"seconds": card.time(fit, 1)[0]}
-
     def theirs(fit, peer, tensor):
         seconds, labels = card.time(partial(fit, peer, tensor(X)), 2)
         both = labels[:_COMPARED].cpu().numpy(), model.labels_[:_COMPARED].get()
         return {"seconds": seconds, "adjusted Rand with covey": adjusted_rand_score(*both)}
 
+    uploading = clone(model).set_params(device="cuda")
     yield f"{job}: covey", ours
-    yield f"{job}: covey from the host", from_host
+    yield f"{job}: covey from the host", partial(card.from_host, uploading.fit, X)
     for name, fit in peers.items():
         yield f"{job}: {name}", partial(_with_peer, card, name, partial(theirs, fit))
 

@@ -35,7 +35,19 @@ def mocked_cupy():
         sys.modules.update(real)
 
 
+@contextmanager
+def _uncounted():
+    """A trial runs once in a process, so it is no part of what a fit asks for."""
+    before = mock_cupy.counts.copy()
+    try:
+        yield
+    finally:
+        mock_cupy.counts.clear()
+        mock_cupy.counts.update(before)
+
+
 @cache
+@_uncounted()
 def variants_of(trial):
     """The variants that a trial launches. Only a family's kernels need to run to find them."""
     launched = {}
@@ -69,11 +81,11 @@ def _backend():
 
 
 @contextmanager
-def simulated_gpu(any_variant=False):
-    """The mock CuPy, on which kernels run in the interpreter."""
+def simulated_gpu(rehearsing=False):
+    """The mock CuPy, on which kernels run in the interpreter. A rehearsal may try new variants."""
 
     def load(variant, device):
-        assert any_variant or is_in_a_trial(variant), f"No trial launches {variant}."
+        assert rehearsing or is_in_a_trial(variant), f"No trial launches {variant}."
         assert device == mock_cupy.Device().id, "A kernel belongs to the current device."
         mock_runtime.timeline.append(repr(variant.kernel))
         mock_cupy.counts["launches"] += 1
@@ -85,6 +97,7 @@ def simulated_gpu(any_variant=False):
     with (
         mocked_cupy() as cupy,
         patch.object(launch, "load", load),
+        patch.object(trials.Trial, "check", _uncounted()(trials.Trial.check)),
         patch.object(cuda, "_backend_on", lambda device: backend),
     ):
         yield cupy

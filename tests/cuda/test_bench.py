@@ -7,17 +7,24 @@ import sys
 import pytest
 
 from bench import gpu
+from bench.gpu_stages.__main__ import main as run_stage
 
 pytestmark = pytest.mark.cuda_offline
 
 
-def test_a_rehearsal_passes_every_stage_and_writes_no_results():
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("stage", gpu.STAGES)
+def test_a_stage_passes_its_rehearsal(stage, tmp_path):
+    run_stage(gpu.STAGES[stage], stage, tmp_path / "log", "True")
+    _, *steps = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert steps and [step for step in steps if "error" in step] == []
+
+
+def test_a_rehearsal_writes_no_results():
     before = gpu.RESULTS.exists() and gpu.RESULTS.read_bytes()
-    done = subprocess.run(
-        [sys.executable, gpu.__file__, "--rehearse"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert all(f"\n{stage}: passed\n" in done.stdout for stage in gpu.STAGES)
+    command = [sys.executable, gpu.__file__, "--rehearse", "smoke"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.endswith("\nsmoke: passed\n"), done.stderr
     assert (gpu.RESULTS.exists() and gpu.RESULTS.read_bytes()) == before
 
 

@@ -62,5 +62,4 @@ def test_a_step_of_em_waits_once(simulated):
         GaussianMixture(2, means_init=X[:2], max_iter=steps, tol=0).fit(simulated.asarray(X))
         return counts["synchronisations"] - before
 
-    waits(1)  # runs the trials
     assert waits(4) - waits(1) == 3

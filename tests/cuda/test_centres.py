@@ -21,6 +21,16 @@ def near_ties(n, k, d, offset, dtype):
     return X.astype(dtype), centres
 
 
+def check_both_searches(cupy, X, centres, extent):
+    """The filter, and the brute force that small batches get."""
+    expected = portable.nearest_centre(X, centres, extent)
+    X, centres = cupy.asarray(X), cupy.asarray(centres)
+    filtered = kernels.assigner(X, len(centres), extent).assign(X, centres)
+    assert_array_equal(filtered.get(), expected, strict=True)
+    direct = kernels.nearest_centre(X[:35], centres, extent)
+    assert_array_equal(direct.get(), expected[:35], strict=True)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("n", "k", "d", "offset", "unit"),
@@ -38,8 +48,7 @@ def test_nearest_centre_on_near_ties(cupy, n, k, d, offset, unit, dtype):
     X, centres = near_ties(n, k, d, offset, dtype)
     X, centres = X * dtype(unit), centres * unit
     extent = portable.extent(np.vstack([X, centres]))
-    labels = kernels.nearest_centre(cupy.asarray(X), cupy.asarray(centres), extent).get()
-    assert_array_equal(labels, portable.nearest_centre(X, centres, extent), strict=True)
+    check_both_searches(cupy, X, centres, extent)
 
 
 @pytest.mark.parametrize("d", [3, 20])
@@ -48,8 +57,7 @@ def test_one_remote_centre_changes_no_label(cupy, d, outlier):
     X, centres = near_ties(100, 6, d, 0, np.float64)
     centres[2] = outlier
     extent = portable.extent(centres)
-    labels = kernels.nearest_centre(cupy.asarray(X), cupy.asarray(centres), extent).get()
-    assert_array_equal(labels, portable.nearest_centre(X, centres, extent))
+    check_both_searches(cupy, X, centres, extent)
 
 
 @pytest.mark.parametrize("d", [2, 19])

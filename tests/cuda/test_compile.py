@@ -71,7 +71,7 @@ def test_cupy_gets_each_cubin_with_its_arguments_and_shared_memory():
         patch.object(launch, "load", launch.load.__wrapped__),
     ):
         X = cupy.zeros((300, 128), dtype=np.float32)
-        kernels.nearest_centre(X, cupy.zeros((5, 128)), SimpleNamespace(largest=1.0))
+        kernels.assigner(X, 5, SimpleNamespace(largest=1.0)).assign(X, cupy.zeros((5, 128)))
     [(grid, block, arguments, shared)] = [call for name, *call in launches if name == "_filter"]
     assert (grid, block) == ((3,), (128,))
     assert [type(value) for value in arguments[-3:]] == [np.int32, np.uint64, np.uint64]

@@ -53,8 +53,7 @@ def test_host_rows_with_ties_and_empty_clusters(cupy):
 
 
 def counted(function, *arguments, **options):
-    """What a call asks of the device, once its trials have run."""
-    function(*arguments, **options)
+    """What a call asks of the device."""
     counts.clear()
     function(*arguments, **options)
     return Counter(counts)
@@ -83,7 +82,7 @@ def test_a_mini_batch_never_waits(simulated):
     models = (covey.MiniBatchKMeans(2, batch_size=32, max_iter=n, random_state=0) for n in (1, 3))
     few, many = (counted(model.fit, X, sample_weight=weights) for model in models)
     assert many["synchronisations"] == few["synchronisations"]
-    assert (many - few)["launches"] == 4 * 6
+    assert (many - few)["launches"] == 4 * 3
 
 
 @offline

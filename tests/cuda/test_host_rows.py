@@ -83,7 +83,6 @@ def test_a_pass_that_is_abandoned_frees_nothing_under_a_copy(cupy):
 
 @offline
 def test_rows_that_fit_go_up_once_and_are_never_whole_on_the_host(simulated):
-    on_gpu(MODELS[0]).fit(X)  # runs the trials
     counts.clear()
     store = Store(X)
     with covey.config_context(memory_budget=X.nbytes // 2):
@@ -112,8 +111,8 @@ def test_the_next_copy_is_issued_before_the_work_on_a_block(simulated, streamed)
     model = on_gpu(MODELS[0]).fit(X)
     timeline.clear()
     model.predict(X)
-    steps = [step for step in timeline if step in ("copy", "_filter")]
-    assert steps[-6:] == ["copy", "copy", "_filter", "copy", "_filter", "_filter"]
+    steps = [step for step in timeline if step in ("copy", "_label_batch")]
+    assert [step == "copy" for step in steps[-6:]] == [True, True, False, True, False, False]
 
 
 @offline

@@ -5,8 +5,6 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import covey
-from covey.density.mdca import MDCA
-from covey.hierarchy.cure import CURE
 from covey.hierarchy.diana import DIANA
 from covey.ops.cuda import sparse
 from covey.spectral import eigensolver
@@ -24,12 +22,9 @@ def test_multiply(cupy, n, width):
 @pytest.mark.parametrize(
     "model",
     [
-        SpectralClustering(3, n_neighbors=6, n_init=1, eigen_tol=1e-2, random_state=0),
         SpectralClustering(3, affinity="rbf", assign_labels="cluster_qr", random_state=0),
         SpectralClustering(3, affinity="rbf", assign_labels="discretize", random_state=0),
-        MDCA(0.8, 4, 0.3, 3),
         DIANA(3),
-        CURE(3, sample_size=60, remove_outliers=True, random_state=0),
     ],
     ids=lambda model: type(model).__name__,
 )

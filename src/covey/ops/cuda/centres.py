@@ -8,6 +8,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, contiguous, namespace
+from covey.ops.cuda.batches import is_small, nearest_directly
 from covey.ops.cuda.blocks import INFINITY, any_of, append, block_range, first_of
 from covey.ops.cuda.coarse import (
     MOST_HELD,
@@ -65,6 +66,8 @@ class _List(NamedTuple):
 
 
 def nearest_centre(X: Array, centres: Array, extent: Extent) -> Array:
+    if is_small(X, centres):
+        return nearest_directly(X, centres)
     return Assigner(X, centres.shape[0], extent).assign(X, centres)
 
 

@@ -143,7 +143,9 @@ def _centres(ops: Backend, upload: Upload, dtype: Any, d: int) -> Iterator[Array
     rows, centres = sample_rows(100, d).astype(dtype), sample_rows(70, d, seed=1)
     centres[-9:] = centres[:9] * (1 + 1e-9)  # ties that only float64 can break
     X = upload(rows)
-    assigner = ops.assigner(X, 70, portable.extent(np.vstack([rows, centres])))
+    extent = portable.extent(np.vstack([rows, centres]))
+    yield ops.nearest_centre(X[:20], upload(centres[[*range(9), *range(61, 70)]]), extent)
+    assigner = ops.assigner(X, 70, extent)
     yield assigner.assign(X, upload(centres))
     yield assigner.assign(X, upload(centres * 0.99))
 
