@@ -32,6 +32,7 @@ def core_keys(
     for block, keys, found in neighbour_blocks(queries, points, max(k, kept), is_whole):
         near.keys[block], near.rows[block] = to_host(keys[:, :kept]), to_host(found[:, :kept])
         cores[block] = to_host(_key_of_enough(keys, found, weights, min_samples))
+        del keys, found
     # Rows of small weight need longer lists.
     while k < n and weights is not None and np.isinf(cores).any():
         k = min(4 * k, n)
@@ -55,7 +56,7 @@ def reachability_tree(
         edges = _graph_edges(rows.X.tocoo(), floors)
         report(rows.n - 1)
     else:
-        edges = spanning_tree(rows, points, near, floors, not metric.is_given, report)
+        edges = spanning_tree(rows, points, metric.distance, near, floors, report)
     del points, near
     tree = linkage_matrix(edges.by_height(), rows.n)
     # Both go the same way from keys to distances, so that ties between them survive.

@@ -66,7 +66,7 @@ def _list_edges(
         means = rows.with_values(rows.beside(clusters.X[live]))
         points = rows.ops.arrange(means.X, SQUARED_EUCLIDEAN, means.extent)
         traits = np.arange(m), np.zeros(m), 0.5 / clusters.masses[live], np.full(m, np.inf)
-        lists = trees.nearest_outside(points, k, *map(rows.beside, traits))
+        lists = trees.nearest_outside(points, SQUARED_EUCLIDEAN, k, *map(rows.beside, traits))
     elif m == rows.n:
         lists = search_own_rows(Pair(rows, rows, metric), k, include_self=False)
     else:

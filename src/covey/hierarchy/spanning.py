@@ -14,7 +14,7 @@ from scipy import sparse
 from covey.config import get_config
 from covey.data import Rows
 from covey.hierarchy.dendrogram import Merges, root_of
-from covey.ops import family, to_host
+from covey.ops import Distance, Term, family, to_host
 from covey.ops.arrays import Array
 from covey.ops.contract import Points
 from covey.ops.contracts.trees import Trees
@@ -45,7 +45,7 @@ def neighbour_blocks(
     queries: Rows, points: Points, k: int, is_whole: bool
 ) -> Iterator[tuple[slice, Array, Array]]:
     """`nearest` for a block of queries at a time. With `is_whole`, they are `points` themselves."""
-    size, ops = max(1, get_config().memory_budget // (64 * k)), queries.ops
+    size, ops = max(1, get_config().memory_budget // (128 * k)), queries.ops
     if sparse.issparse(queries.X):
         size = queries.n  # only a whole graph knows that a row is its own neighbour
     for start in range(0, queries.n, size):
@@ -60,23 +60,21 @@ def neighbour_blocks(
 def spanning_tree(
     rows: Rows,
     points: Points,
+    distance: Distance,
     near: Neighbours,
     floors: np.ndarray,
-    has_copies: bool,
     report: Callable[[int], object],
 ) -> Merges:
-    """The tree's edges, in no useful order. An edge costs its key, but at least its ends' floors.
-
-    `has_copies` says that rows at a key of 0 are alike in their keys to all others.
-    """
-    n, trees = rows.n, family("trees", rows.ops, rows.X)
+    """The tree's edges, in no useful order. Each costs its key, or its ends' floors if more."""
+    trees: Trees = family("trees", rows.ops, rows.X)
+    n = rows.n
     parents, pieces = np.arange(n, dtype=np.int32), np.arange(n)
     offers = _Offers(np.empty(n), np.empty(n, np.int32), np.empty(n, np.int32))
     edges, limits = Merges.empty(n - 1), np.empty(n)
     # No row of another piece that is not in a row's list costs less than this.
     beyond = np.maximum(near.keys[:, -1], floors)
     count = 0
-    if has_copies:
+    if distance.term != Term.GIVEN:
         # Copies hang on their first and then keep out of the way, or ties would be quadratic.
         copies = np.flatnonzero(near.rows[:, 0] != pieces)
         count, parents[copies] = len(copies), near.rows[copies, 0]
@@ -93,15 +91,13 @@ def spanning_tree(
         )
         listing, before = listing[:left], count
         if searches:
-            found = _search(trees, points, rows.beside(pieces), *fixed, rows.beside(limits))
-            _offer_found(*found, pieces, limits, offers, beyond)
+            traits = rows.beside(pieces), *fixed, rows.beside(limits)
+            costs, targets = map(to_host, trees.nearest_outside(points, distance, 1, *traits))
+            _offer_found(costs.ravel(), targets.ravel(), pieces, limits, offers, beyond)
+            del costs, targets
         count = _take_offers(offers, parents, edges, count)
         report(count - before)
     return edges
-
-
-def _search(trees: Trees, points: Points, *traits: Array) -> tuple[np.ndarray, ...]:
-    return tuple(to_host(found)[:, 0] for found in trees.nearest_outside(points, 1, *traits))
 
 
 @kernel

@@ -163,7 +163,7 @@ def _merge_singly(rows: Rows, metric: Metric, report: Report) -> Merges:
     keys, found = map(to_host, rows.ops.nearest(points, points, list_length(rows)))
     near = Neighbours(keys, found.astype(np.int32))
     del found
-    edges = spanning_tree(rows, points, near, np.zeros(rows.n), not metric.is_given, report)
+    edges = spanning_tree(rows, points, metric.distance, near, np.zeros(rows.n), report)
     return edges._replace(heights=metric.distance.from_keys(edges.heights))
 
 

@@ -11,12 +11,19 @@ class Trees(Protocol):
     """The primitives of the family "trees"."""
 
     def nearest_outside(
-        self, points: Points, k: int, groups: Array, floors: Array, spreads: Array, limits: Array
+        self,
+        points: Points,
+        distance: Distance,
+        k: int,
+        groups: Array,
+        floors: Array,
+        spreads: Array,
+        limits: Array,
     ) -> tuple[Array, Array]:
         """The costs and int64 numbers of each row's `k` cheapest rows in other groups.
 
-        `points` is a whole arrangement of n rows, and the other arrays go by row. `groups` are
-        int64 below n, and `spreads` are positive. Rows i and j cost
+        `points` is a whole arrangement of n rows for `distance`, and the other arrays go by row.
+        `groups` are int64 below n, and `spreads` are positive. Rows i and j cost
         ``max(key / (spreads[i] + spreads[j]), floors[i], floors[j])``, which is Ward's criterion
         or a mutual reachability. Only finite costs up to ``limits[i]`` count for row i.
 

@@ -25,6 +25,7 @@ from covey.ops.cpu.walk import (
     tiles_per_task,
     true_key,
 )
+from covey.ops.distance import Distance
 
 _GROUP, _FLOOR, _SPREAD, _LIMIT = range(4)
 _LARGEST = sys.float_info.max
@@ -44,6 +45,7 @@ class _Traits(NamedTuple):
 
 def nearest_outside(
     points: Points,
+    distance: Distance,
     k: int,
     groups: np.ndarray,
     floors: np.ndarray,

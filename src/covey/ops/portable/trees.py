@@ -10,12 +10,19 @@ from covey.ops.portable.searches import Points, keys_between
 
 
 def nearest_outside(
-    points: Points, k: int, groups: Array, floors: Array, spreads: Array, limits: Array
+    points: Points,
+    distance: Distance,
+    k: int,
+    groups: Array,
+    floors: Array,
+    spreads: Array,
+    limits: Array,
 ) -> tuple[Array, Array]:
     xp = namespace(groups)
     costs = xp.full((groups.shape[0], k), math.inf, dtype=xp.float64, device=groups.device)
     found = xp.full(costs.shape, -1, dtype=xp.int64, device=groups.device)
-    stop = 0
+    # A GPU may have arranged the rows with its kernels, and have only this family fall back.
+    points, stop = Points(points.X, xp.arange(groups.shape[0], device=groups.device), distance), 0
     for keys in keys_between(points, points):
         start, stop = stop, stop + keys.shape[0]
         own = slice(start, stop), None

@@ -1,0 +1,44 @@
+"""The searches between clusters, and the methods on them, through the CUDA dispatch."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster import hierarchy
+
+import covey
+from covey.density.hdbscan import HDBSCAN
+from covey.hierarchy.tree import linkage
+from covey.ops import to_host
+from covey.ops.cuda import kernels, trees
+from tests.hierarchy.trees import assert_same_tree
+from tests.ops.test_trees import CASES, check_groups, check_outsiders
+from tests.reference import blobs
+
+
+@pytest.mark.parametrize(("metric", "d", "k"), CASES)
+def test_nearest_outside(cupy, metric, d, k):
+    check_outsiders(cupy.asarray, kernels, trees, metric, d, k)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock"])
+def test_groups(cupy, metric):
+    check_groups(cupy.asarray, trees, metric, 2)
+
+
+@pytest.mark.parametrize("method", ["single", "ward", "average", "centroid"])
+def test_linkage(cupy, method):
+    X = blobs(70, 2)
+    with covey.config_context(memory_budget=2**14):
+        tree = linkage(cupy.asarray(X), method)
+    assert_same_tree(tree.get(), hierarchy.linkage(X, method))
+
+
+def test_hdbscan(cupy):
+    X, weights = blobs(70, 2), np.arange(70) % 3
+    with covey.config_context(backend="portable"):
+        expected = HDBSCAN(store_centers="both").fit(X, sample_weight=weights)
+    model = HDBSCAN(store_centers="both").fit(cupy.asarray(X), sample_weight=cupy.asarray(weights))
+    assert expected.labels_.max() > 0
+    assert_array_equal(model.predict(cupy.asarray(X)).get(), expected.labels_)
+    for name in ("labels_", "probabilities_", "centroids_"):
+        assert_allclose(to_host(getattr(model, name)), getattr(expected, name))
