@@ -179,7 +179,7 @@ class HDBSCAN(ClusterMixin, Estimator):
                 **centres,
             )
         for name in {"centroids_", "medoids_"} - centres.keys():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:

@@ -93,7 +93,7 @@ def _merge(
 
 
 @routine
-def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, int]:
+def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, Any]:
     """A node's shortest edge and its other end. On the way, this tidies the node's list."""
     least, nearest = math.inf, np.int64(END)
     entry, previous = graph.heads[a], END

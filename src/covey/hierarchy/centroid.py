@@ -73,7 +73,7 @@ def _merge(
 
 
 @inline
-def _look(clusters: Clusters, tiles: Any, holders: Any, own: int) -> tuple[float, int]:
+def _look(clusters: Clusters, tiles: Any, holders: Any, own: int) -> tuple[float, Any]:
     least, nearest, keys = math.inf, np.int64(END), clusters.keys
     pick = clusters.lanes[own % LANES :]
     for t in range(-(-len(holders) // LANES)):

@@ -162,7 +162,7 @@ def _over_members(clusters: Clusters, a: int, b: int) -> float:
 
 
 @inline
-def _next_run(clusters: Clusters, row: int, tile: Any) -> tuple[int, int]:
+def _next_run(clusters: Clusters, row: Any, tile: Any) -> tuple[int, Any]:
     """Copy up to LANES rows of a list into `tile`. Returns their count and the row after them."""
     count = 0
     while row != END and count < LANES:
