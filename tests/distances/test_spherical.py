@@ -50,7 +50,7 @@ def test_fitted_methods_go_by_direction(backend, estimator):
     assert model.score(backend.array(X)) == pytest.approx(-model.inertia_)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, covey.BisectingKMeans])
 def test_zero_rows_move_no_centre(backend, estimator):
     X = rays()[0]
     plain = estimator(4, metric="cosine", random_state=0).fit(backend.array(X))

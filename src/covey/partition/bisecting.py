@@ -154,7 +154,9 @@ class BisectingKMeans(CentreModel):
             leaves, tree = _flatten(root, split, rows)
             warn_of_few_rows(len(leaves), k)
             centres = xp.stack([leaves[c % len(leaves)].centre for c in range(k)])
-            labels = _labels_of(leaves, rows) if rows.n == given.n else _descend(given, tree)
+            labels = (
+                _labels_of(leaves, rows) if rows.n == given.n else _descend(given, tree, spherical)
+            )
             self._store(
                 X,
                 given,
@@ -167,7 +169,7 @@ class BisectingKMeans(CentreModel):
         return self
 
     def _rule(self, centres: Array) -> Callable[[Rows], Array]:
-        return partial(_descend, tree=self._tree)
+        return partial(_descend, tree=self._tree, spherical=self._spherical)
 
 
 def _root(splitter: Splitter) -> Node:
@@ -235,9 +237,10 @@ def _labels_of(leaves: list[Node], rows: Rows) -> Array:
     return xp.astype(xp.searchsorted(ends, places, side="right"), xp.int32)
 
 
-def _descend(block: Rows, tree: Tree) -> Array:
+def _descend(block: Rows, tree: Tree, spherical: bool) -> Array:
     xp, halves, following = block.xp, block.beside(tree.halves), block.beside(tree.following)
     nodes = xp.full(block.n, following.shape[0] // 2 - 1, dtype=xp.int32, device=block.device)
     for _ in range(tree.depth):
         nodes = xp.take(following, sides(block.ops, block.X, nodes, halves))
-    return nodes
+    # A zero row is as far from one unit centre as from another, and rounding must not choose.
+    return xp.where(block.is_nonzero(), nodes, 0) if spherical else nodes
