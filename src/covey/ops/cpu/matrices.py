@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.config import get_config
 from covey.ops.cpu.frame import WIDEST_SUBTRACTED, Frame, centred_frame
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
 from covey.ops.cpu.pool import chunks, claimed, run, span
@@ -31,6 +32,7 @@ _CANCELLED = 1e-3
 _NARROWEST_MIRRORED = 48
 _COSTLY_TERMS = (Term.POWER, Term.JENSEN_SHANNON)
 _MOST_STRIPS = 128
+_LEAST_SLAB = 1024  # rows enough to repay packing the targets again
 
 
 class _Side(NamedTuple):
@@ -48,14 +50,24 @@ class _Formula(NamedTuple):
 
 
 def pairwise(X: np.ndarray, Y: np.ndarray, distance: Distance, dtype: Any) -> np.ndarray:
+    result = np.empty((len(X), len(Y)), dtype)
+    # Rows are packed as float64, which for many rows and few targets would dwarf the result.
+    size = len(X) if Y is X else max(_LEAST_SLAB, get_config().memory_budget // (32 * X.shape[1]))
+    if size >= len(X):
+        _fill(result, X, Y, distance)
+    else:
+        for start in range(0, len(X), size):
+            _fill(result[start : start + size], X[start : start + size], Y, distance)
+    return result
+
+
+def _fill(result: np.ndarray, X: np.ndarray, Y: np.ndarray, distance: Distance) -> None:
     formula, left, right, mirrored, work = prepare_pairs(X, Y, distance)
     is_costly = distance.term in _COSTLY_TERMS or distance.finish == Finish.ARC
     mirrored = mirrored and (is_costly or X.shape[1] >= _NARROWEST_MIRRORED)
-    result = np.empty((len(X), len(Y)), dtype)
     size = 3 if X.shape[1] > 128 else 1  # wide tiles share each trip to memory
     args = size, mirrored, formula, left, right, ALL_LANES, result
     run(store_pairs, chunks(len(left.tiles.norms), size), work, *args, scratch=_new_keys)
-    return result
 
 
 def distance_sums(
