@@ -58,6 +58,14 @@ def test_clusters_with_centres(backend, ax):
     np.testing.assert_array_equal(ax.lines[-1].get_xydata(), host(model.cluster_centers_))
 
 
+def test_a_mixture_is_drawn_by_its_predictions(ax):
+    model = covey.GaussianMixture(3, random_state=0).fit(X)
+    plot.clusters(X, model, ax=ax)
+    colours = by_colour(line.get_color() for line in drawn(ax, X))
+    assert as_sets(colours) == as_sets(model.predict(X))
+    assert len(plot.silhouette(X, model, ax=ax.figure.add_subplot()).get_yticks()) == 3
+
+
 def test_core_border_and_noise_are_told_apart(backend, ax):
     plot.clusters(backend.array(X), covey.DBSCAN(0.8).fit(backend.array(X)), ax=ax)
     labels, cores = dbscan(X, 0.8, 5)

@@ -12,7 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 from covey.data import Rows, read_array, read_rows
 from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
-from covey.plot.style import GREY, INK, NOISE, axes_or_new, colour_of, read_colouring
+from covey.plot.style import GREY, INK, NOISE, axes_or_new, colour_of, labels_for, read_colouring
 
 _SAMPLE = 2000  # the rows that choose a projection
 _MOST_AS_VECTORS = 5000
@@ -65,7 +65,7 @@ def clusters(
     if core_indices is None:
         core_indices = getattr(labels, "core_sample_indices_", None)
     with read_rows(X, job="given") as rows:
-        colouring = read_colouring(labels, rows.n)
+        colouring = read_colouring(labels_for(X, labels), rows.n)
         project, titles = _projection(rows, getattr(X, "columns", None))
         points = project(rows.X)
         stars = None if centers is None else read_array(centers, rows, "centers", (None, rows.d))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from covey.metrics import silhouette_samples
 from covey.ops import to_host
-from covey.plot.style import INK, axes_or_new, colour_of, fitted, read_colouring
+from covey.plot.style import INK, axes_or_new, colour_of, labels_for, read_colouring
 
 _MOST_STEPS, _MOST_TICKS = 1000, 30
 
@@ -35,10 +35,9 @@ def silhouette(X: Any, labels: Any, *, ax: Axes | None = None, **options: Any) -
     >>> [text.get_text() for text in ax.get_yticklabels()]
     ['high', 'low']
     """
-    if hasattr(labels, "fit"):
-        if "metric" not in options:
-            options = {**_metric_of(labels), **options}
-        labels = fitted(labels, "labels_")
+    if hasattr(labels, "fit") and "metric" not in options:
+        options = {**_metric_of(labels), **options}
+    labels = labels_for(X, labels)
     values = to_host(silhouette_samples(X, labels, **options))
     codes, names, shades = read_colouring(labels, len(values))
     sizes = np.bincount(codes)

@@ -23,9 +23,7 @@ class Colouring(NamedTuple):
 
 
 def read_colouring(labels: Any, n: int) -> Colouring:
-    """The colours of `n` rows, from their labels or from a fitted model."""
-    if hasattr(labels, "fit"):
-        labels = fitted(labels, "labels_")
+    """The colours of `n` rows."""
     labels = to_host(as_labels(labels, "labels"))
     if len(labels) != n:
         raise ValueError(f"X has {n} rows, but there are {len(labels)} labels.")
@@ -36,6 +34,13 @@ def read_colouring(labels: Any, n: int) -> Colouring:
     numbers = names.astype(np.int64) if labels.dtype.kind in "iu" else np.arange(groups.k)
     is_noise = np.array([name == -1 for name in names.tolist()])
     return Colouring(groups.codes, names, np.where(is_noise, NOISE, numbers % len(PALETTE)))
+
+
+def labels_for(X: Any, labels: Any) -> Any:
+    """`labels` as they are, or a fitted model's. A mixture keeps none, so it is asked."""
+    if not hasattr(labels, "fit"):
+        return labels
+    return labels.predict(X) if hasattr(labels, "means_") else fitted(labels, "labels_")
 
 
 def colour_of(shade: int) -> Any:
