@@ -110,6 +110,8 @@ def test_haversine_in_kilometres(measure):
     found = measure(places, "haversine", unit="km")
     np.testing.assert_allclose(found[0, 1:] / degree, [180, 90, 179.5, 1e-9], rtol=1e-9)
     assert found[1, 3] / degree == pytest.approx(0.5)
+    as_a_dict = measure(places, "haversine", metric_params={"unit": "km"})
+    np.testing.assert_array_equal(as_a_dict, found)
 
 
 def test_aliases(measure):

@@ -125,6 +125,9 @@ def _parameter(name: str, params: Any) -> Any:
     if params is not None and not isinstance(params, Mapping):
         raise ParameterError(f"metric_params must be a dict or None, got {params!r}.")
     given = {key: value for key, value in (params or {}).items() if value is not None}
+    if "metric_params" in given:  # a function was given its keywords as an estimator takes them
+        inner = _parameter(name, given.pop("metric_params"))
+        return _parameter(name, given) if inner is None else inner
     value = given.pop(_PARAMETERS.get(name), None)
     # scikit-learn's signatures carry p=2 whatever the metric is.
     for key in given.keys() - ({"p"} if given.get("p") == 2 else set()):

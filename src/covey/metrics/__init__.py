@@ -3,6 +3,7 @@
 Every label is a cluster like any other, including the -1 that marks noise.
 """
 
+from covey.distances.pairwise import pairwise_distances as pairwise_distances
 from covey.metrics.centroids import calinski_harabasz_score, davies_bouldin_score
 from covey.metrics.contingency import contingency_matrix, inverse_purity_score, purity_score
 from covey.metrics.information import (
