@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from covey.data.rows import read_more_rows
+from covey.data.rows import Rows, read_more_rows
 from covey.density.condensed import condense, select
 from covey.density.membership import Model, centres_of, label_rows, place_rows, strengths_of
 from covey.density.reachability import reachability_tree
@@ -203,14 +203,10 @@ class HDBSCAN(ClusterMixin, Estimator):
         """
         self._check_fitted()
         model, n = self._model, len(self._model.kept)
-        with read_measurable(
-            X, None, model.metric.name, job="searches", device=self.device, other_rows=n
-        ) as given:
+        options: Any = {"device": self.device, "other_rows": n, "in_blocks": True}
+        with read_measurable(X, None, model.metric.name, job="searches", **options) as given:
             self._check_columns(X, given)
-            rows = None
-            if self._rows is not None:
-                rows = model.metric.transform(read_more_rows(self._rows, given, "the fit"))
-            return given.result(place_rows(model.metric.transform(given), rows, model)[0])
+            return given.result(given.per_row(_labels_of_new, self._rows, model))
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """DBSCAN's clusters at one distance, without border points, from the fitted tree.
@@ -263,3 +259,9 @@ class HDBSCAN(ClusterMixin, Estimator):
         given = self.metric == "precomputed"
         tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
         return tags
+
+
+def _labels_of_new(block: Rows, fitted: Array | None, model: Model) -> Array:
+    transform = model.metric.transform
+    rows = None if fitted is None else transform(read_more_rows(fitted, block, "the fit"))
+    return block.beside(place_rows(transform(block), rows, model)[0])

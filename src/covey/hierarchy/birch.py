@@ -3,7 +3,6 @@
 import warnings
 from typing import Any, Self
 
-import array_api_compat as compat
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -161,11 +160,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         """
         with self._read_new(X, "matrices") as rows:
             self._check_columns(X, rows)
-            dtype = rows.xp.float32 if rows.single else rows.xp.float64
-            if not compat.is_dask_array(X):
-                rows.check_room(rows.n * self._n_features_out, dtype, "Transform X in blocks")
             centres = rows.beside(self.subcluster_centers_)
-            return rows.result(rows.per_row(_distances, centres, dtype))
+            return rows.table(_distances, self._n_features_out, centres)
 
     @property
     def _n_features_out(self) -> int:
