@@ -96,6 +96,11 @@ def test_ctrl_c_stops_a_kernel_and_leaves_the_process_usable():
     assert run(code) == "True 6000"
 
 
+def test_plot_is_imported_when_it_is_first_used():
+    code = "import sys; print('matplotlib' in sys.modules, covey.plot.clusters.__name__)"
+    assert run(code) == "False clusters"
+
+
 def test_the_demo(tmp_path):
     command = [sys.executable, "-m", "covey"]
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout

@@ -1,13 +1,20 @@
 """Fast, exact clustering in linear memory, on CPUs and NVIDIA GPUs."""
 
+from importlib import import_module
+from typing import Any
+
 from covey import metrics
 from covey.config import config_context
 from covey.density.dbscan import DBSCAN
+from covey.density.hdbscan import HDBSCAN
 from covey.density.mdca import MDCA
 from covey.distances.neighbors import kneighbors_graph, nearest_neighbors, radius_counts
 from covey.distances.pairwise import pairwise_distances
+from covey.hierarchy.agglomerative import AgglomerativeClustering
+from covey.hierarchy.birch import Birch
 from covey.hierarchy.cure import CURE
 from covey.hierarchy.diana import DIANA
+from covey.hierarchy.tree import linkage
 from covey.partition.bisecting import BisectingKMeans
 from covey.partition.canopy import Canopy
 from covey.partition.kmeans import KMeans
@@ -27,8 +34,11 @@ __all__ = [
     "CURE",
     "DBSCAN",
     "DIANA",
+    "HDBSCAN",
     "LVQ",
     "MDCA",
+    "AgglomerativeClustering",
+    "Birch",
     "BisectingKMeans",
     "Canopy",
     "GaussianMixture",
@@ -40,6 +50,7 @@ __all__ = [
     "config_context",
     "kmeans_plusplus",
     "kneighbors_graph",
+    "linkage",
     "load",
     "metrics",
     "nearest_neighbors",
@@ -49,3 +60,10 @@ __all__ = [
     "select_k",
     "suggest_eps",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # `covey.plot` needs matplotlib, so it is imported only when it is first used.
+    if name == "plot":
+        return import_module("covey.plot")
+    raise AttributeError(f"module 'covey' has no attribute {name!r}")

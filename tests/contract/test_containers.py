@@ -21,6 +21,14 @@ Y = np.arange(len(X)) % 3
 SMALL, CLASSES = rows(spread=2)
 
 
+def with_peak(method, X):
+    tracemalloc.start()
+    try:
+        return method(X), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @each()
 def test_any_layout_gives_the_same_fit(kind):
     locked = X.copy()
@@ -82,6 +90,18 @@ def test_fitted_methods_take_a_dask_array(kind):
             assert model.score(chunked, CLASSES) == pytest.approx(model.score(SMALL, CLASSES))
 
 
+@each(lambda kind: hasattr(kind, "transform"))
+def test_transform_makes_no_copy_beyond_the_budget(kind):
+    wide = np.tile(rows(10_000)[0], 40).astype(np.float32)
+    with CPU.activate():
+        model = fit(make(kind, unit=12), wide[:300])
+        expected = model.transform(wide)
+        with covey.config_context(memory_budget=2**21):
+            found, peak = with_peak(model.transform, wide)
+    assert_array_equal(found, expected)
+    assert peak < 2**21 + found.nbytes
+
+
 @each(predicts)
 def test_predict_reads_a_memory_map_within_the_budget(kind, tmp_path):
     n, budget = 20_000, 2**21
@@ -91,10 +111,6 @@ def test_predict_reads_a_memory_map_within_the_budget(kind, tmp_path):
         model = fit(make(kind, unit=6), wide[:300])
         expected = model.predict(wide.astype(np.float32))
         with covey.config_context(memory_budget=budget):
-            mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-            tracemalloc.start()
-            found = model.predict(mapped)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
+            found, peak = with_peak(model.predict, np.load(tmp_path / "X.npy", mmap_mode="r"))
     assert_array_equal(found, expected)
     assert type(found) is np.ndarray and peak < budget + 32 * n < wide.nbytes

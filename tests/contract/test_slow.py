@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 KERNEL_TESTS = [
     "tests/ops",
+    "tests/hierarchy",
     "tests/test_sparse.py",
     "tests/distances/test_metrics.py",
     "tests/contract/test_properties.py",

@@ -22,7 +22,7 @@ def as_array(values: Any, name: str) -> Array:
     if compat.is_dask_array(values):
         raise TypeError(
             f"{name} is a Dask array, but this needs all of its rows in one place. Use "
-            f"{name}.compute(), or KMeans, MiniBatchKMeans, GaussianMixture or DBSCAN."
+            f"{name}.compute(), or KMeans, MiniBatchKMeans, GaussianMixture, Birch or DBSCAN."
         )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value at {place(np.argwhere(values.mask)[0])}.")

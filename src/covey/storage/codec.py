@@ -14,13 +14,15 @@ import numpy as np
 from scipy import sparse
 
 import covey
+from covey.density.membership import Model
 from covey.distances.metric import Metric
 from covey.estimator import Estimator
+from covey.hierarchy.feature_tree import FeatureTree
 from covey.ops import Distance, Finish, Term, to_host
 from covey.partition.bisecting import Tree
 from covey.partition.covariances import CovarianceType
 
-_RECORDS = (CovarianceType, Distance, Finish, Metric, Term, Tree)
+_RECORDS = (CovarianceType, Distance, FeatureTree, Finish, Metric, Model, Term, Tree)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
