@@ -23,7 +23,7 @@ def upload(array: Any) -> Array:
     dtype, piece = _on_gpu(array.dtype), min(_MOST_PIECE_BYTES, get_config().memory_budget // 8)
     numbers = math.prod(array.shape)
     if numbers * dtype.itemsize <= piece:
-        return cupy.asarray(np.asarray(array, dtype))
+        return cupy.asarray(np.asarray(array[:] if array.shape else array, dtype))
     whole, n = cupy.empty(array.shape, dtype), array.shape[0]
     size = max(1, piece // (numbers // n * dtype.itemsize))
     spans = [slice(start, min(start + size, n)) for start in range(0, n, size)]
