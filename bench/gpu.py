@@ -33,6 +33,8 @@ STAGES = {
     "defaults": "races",
     "mixtures": "methods",
     "silhouette": "methods",
+    "ward": "methods",
+    "hdbscan": "methods",
     "spectral": "methods",
     "streaming": "checks",
     "large": "checks",

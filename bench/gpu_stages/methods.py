@@ -6,6 +6,8 @@ from functools import partial
 from sklearn.metrics import adjusted_rand_score
 
 import covey
+from covey.density.hdbscan import HDBSCAN
+from covey.hierarchy.agglomerative import AgglomerativeClustering
 
 
 def mixtures(card):
@@ -22,6 +24,14 @@ def silhouette(card):
         )
 
     return _race(card, score, 16, lambda ours, theirs: {"difference": abs(ours - theirs)})
+
+
+def ward(card):
+    return _against_host(card, AgglomerativeClustering(card.size(32, 2)), 3)
+
+
+def hdbscan(card):
+    return _against_host(card, HDBSCAN(card.size(100, 3), min_samples=card.size(10, 2)), 3)
 
 
 def spectral(card):

@@ -80,7 +80,7 @@ def column_sums(X: np.ndarray, columns: np.ndarray, starts: np.ndarray) -> np.nd
     return sums
 
 
-def asymmetry(X: np.ndarray) -> np.ndarray:
+def asymmetry(X: np.ndarray) -> np.float64:
     gaps = np.zeros(chunks(len(X), _ROWS_PER_TASK))
     run(_mirror_gaps, len(gaps), X.size, frozen(X), gaps)
     return gaps.max()
@@ -105,7 +105,7 @@ def _entries(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     if sparse.issparse(X):
         columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
         return X.indptr.astype(np.uint64), frozen(X.data), columns
-    return np.arange(0, X.size + 1, X.shape[1], np.uint64), frozen(X.reshape(-1)), None
+    return np.arange(0, X.size + 1, X.shape[1], dtype=np.uint64), frozen(X.reshape(-1)), None
 
 
 def _search(search: Any, queries: Points, limit: float, *args: Any) -> None:
@@ -116,7 +116,7 @@ def _search(search: Any, queries: Points, limit: float, *args: Any) -> None:
 
 
 @inline
-def _column(columns: Any, entry: int, first: int) -> int:
+def _column(columns: Any, entry: int, first: int) -> Any:
     return entry - first if columns is None else np.uint64(columns[entry])
 
 
