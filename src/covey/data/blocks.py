@@ -151,8 +151,9 @@ class Blocks(Rows):
             self.notes["plan"] = parts, uuid.uuid4().hex
         return self.notes["plan"]
 
-    def _part(self, *place: Any) -> Part:
-        return Part(*place, self.steps, self.extent, self.single, self.target)
+    def _part(self, chunk: int, kept: Any, first: int, share: float, weights: Any) -> Part:
+        common = self.steps, self.extent, self.single, self.target
+        return Part(chunk, kept, first, share, weights, *common)
 
 
 def call_on_block(

@@ -49,10 +49,12 @@ def _label(rows: Blocks, reach: Reach, min_samples: int) -> Array:
     chunks = rows.tasks(cells.as_cell)
     own = kept_on_workers(_by_space(rows, chunks) if rows.d <= _WIDEST_SPLIT else chunks)
     found = zip(own, dask.compute(*map(task(cells.box_of), own)), strict=True)
-    own, boxes = zip(*(pair for pair in found if pair[1] is not None), strict=True)
+    own, boxes = map(list, zip(*(pair for pair in found if pair[1] is not None), strict=True))
     low, high = np.stack(boxes, axis=1)
     gaps = (np.maximum(low - box[1], box[0] - high).max(axis=1) for box in boxes)
-    near = [[b for b in np.flatnonzero(gap <= reach.width) if b != a] for a, gap in enumerate(gaps)]
+    near = [
+        [int(b) for b in np.flatnonzero(gap <= reach.width) if b != a] for a, gap in enumerate(gaps)
+    ]
 
     def rim(of: Any, b: int, a: int) -> Any:
         return task(cells.rim, box=boxes[a], reach=reach)(of[b])
@@ -101,8 +103,8 @@ def predict_partitioned(
         return dask.array.concatenate(
             [dask.array.from_delayed(t, (n,), meta=like) for t, n in found]
         )
-    found = (label(task(cells.as_cell, block=block)()).compute() for block in queries.blocks())
-    return queries.xp.concat(list(found))
+    answers = (label(task(cells.as_cell, block=block)()).compute() for block in queries.blocks())
+    return queries.xp.concat(list(answers))
 
 
 def _by_space(rows: Blocks, chunks: list[Any]) -> list[Any]:

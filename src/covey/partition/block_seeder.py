@@ -1,7 +1,7 @@
 """The costs that seeding draws from, for rows in any number of blocks and seeds in any number."""
 
 import uuid
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from covey.data import Rows
 from covey.data.randomness import exact_running_sum
@@ -17,7 +17,7 @@ class _Seeds(NamedTuple):
 
 class _Notes(NamedTuple):
     name: str
-    count: int  # the seeds that are accounted for
+    known: int  # the seeds that are accounted for
     closest: Array
     owner: Array
 
@@ -58,8 +58,8 @@ class BlockSeeder:
 
 
 def _updated(block: Rows, seeds: _Seeds) -> _Notes:
-    xp, notes = block.xp, block.notes.get("seeds")
-    known = notes.count if notes and notes.name == seeds.name else 0
+    xp, notes = block.xp, cast(_Notes, block.notes.get("seeds"))
+    known = notes.known if notes and notes.name == seeds.name else 0
     if known < seeds.values.shape[0]:
         new = seeds.values[known:, :]
         owner = block.ops.nearest_centre(block.X, new, seeds.extent)

@@ -299,8 +299,8 @@ class MiniBatchKMeans(CentreModel):
         """Store centres that did not come from a pass over all the rows."""
         if not begun:
             self._store(X, rows)
-        vars(self).pop("labels_", None)
-        vars(self).update(
+        self.__dict__.pop("labels_", None)
+        self.__dict__.update(
             fitted, cluster_centers_=rows.result(centres), inertia_=cost, _spherical=spherical
         )
 

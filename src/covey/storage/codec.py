@@ -47,7 +47,7 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
         if isinstance(value, IntEnum):
             return {"enum": [kind, value.name]}
         return {
-            "object": [kind, fields(value._asdict() if isinstance(value, tuple) else vars(value))]
+            "object": [kind, fields(value._asdict() if hasattr(value, "_asdict") else vars(value))]
         }
     if isinstance(value, np.generic):
         value = value.item()

@@ -11,7 +11,7 @@ import numpy as np
 from covey.ops.cpu.jit import inline, kernel
 from covey.ops.cpu.points import NO_ROW, Points, Ruler, Tree
 from covey.ops.cpu.pool import chunks, claimed, run, span
-from covey.ops.cpu.scalars import first_bit, swap_if
+from covey.ops.cpu.scalars import first_bit, int64, swap_if
 from covey.ops.cpu.vector import LANES, full_like, load
 from covey.ops.cpu.walk import (
     Walk,
@@ -58,8 +58,8 @@ def radius_components(points: Points, limit: float) -> np.ndarray:
 @inline
 def _root(parent: Any, place: int) -> int:
     while parent[np.uint64(place)] != place:
-        above = np.int64(parent[np.uint64(place)])
-        top = np.int64(parent[np.uint64(above)])
+        above = int64(parent[np.uint64(place)])
+        top = int64(parent[np.uint64(above)])
         # A race here is harmless: whichever ancestor is written, it stays an ancestor.
         if top != above:
             parent[np.uint64(place)] = top
@@ -122,9 +122,9 @@ def _outsiders(forest: _Forest, a: int, lanes: int, root: int) -> int:
     unseen = lanes
     while unseen:
         place = a * LANES + first_bit(unseen)
-        unseen &= ~np.int64(forest.pieces[place])
+        unseen &= ~int64(forest.pieces[place])
         if _root(forest.parent, place) == root:
-            lanes &= ~np.int64(forest.pieces[place])
+            lanes &= ~int64(forest.pieces[place])
     return lanes
 
 
@@ -133,13 +133,13 @@ def _join_within(forest: _Forest, a: int, alive: int, walk: Walk, count: int) ->
     """Find the pieces of a tile by flooding its lanes, whose neighbours are in `walk.own`."""
     pieces = forest.pieces[a * LANES :]
     for i in range(count):
-        pieces[walk.picks[i]] = np.int64(walk.own[i])
+        pieces[walk.picks[i]] = int64(walk.own[i])
     while alive:
         first = first_bit(alive)
         piece, visited = 1 << first, 0
         while piece != visited:
             lane = first_bit(piece & ~visited)
-            piece, visited = piece | np.int64(pieces[lane]), visited | 1 << lane
+            piece, visited = piece | int64(pieces[lane]), visited | 1 << lane
         alive &= ~piece
         while visited:
             lane = first_bit(visited)
@@ -153,12 +153,12 @@ def _join_across(forest: _Forest, a: int, b: int, walk: Walk, count: int) -> Non
     for i in range(count):
         place = a * LANES + walk.picks[i]
         if forest.pieces[place] != piece:
-            piece, joined = np.int64(forest.pieces[place]), 0
-        near = np.int64(walk.own[i])
+            piece, joined = int64(forest.pieces[place]), 0
+        near = int64(walk.own[i])
         while near & ~joined:
             other = b * LANES + first_bit(near & ~joined)
             unite(forest.parent, place, other)
-            joined |= np.int64(forest.pieces[other])
+            joined |= int64(forest.pieces[other])
 
 
 @kernel
@@ -195,6 +195,6 @@ def _number(rows: Any, alive: Any, forest: _Forest, by_row: Any, firsts: Any) ->
     for root in by_row:
         if root >= 0:
             seen[root] = seen[root] or count + 1
-            firsts[count] = np.int64(seen[root]) - 1
+            firsts[count] = int64(seen[root]) - 1
             count += 1
     return count

@@ -1,9 +1,14 @@
 """Atomic and bit operations that Numba lacks."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba.core import types
 from numba.extending import intrinsic
+
+# In a kernel every integer is a machine one, so a cast gives what the annotations call an int.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -12,6 +12,7 @@ from covey.ops import cpu, portable
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, or_no_weights, routine
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.rows import add_values
+from covey.ops.cpu.scalars import int64
 from covey.ops.cpu.vector import LANES, fma, full_like, load, store, total
 from covey.ops.distance import SQUARED_EUCLIDEAN, Distance
 from covey.ops.exact_sums import Extent, SumGrid
@@ -194,7 +195,7 @@ def _finished(X: Csr, i: int, centre: Any, norms: float, product: float) -> floa
 def _subtracting_first(X: Csr, i: int, centre: Any) -> float:
     square, done = 0.0, 0
     for e in entries(X, i):
-        column = np.int64(X.columns[e])
+        column = int64(X.columns[e])
         square += _sum_of_squares(centre[done:column]) + (X.values[e] - centre[column]) ** 2
         done = column + 1
     return square + _sum_of_squares(centre[done:])
@@ -231,7 +232,7 @@ def _add_groups(
             weight = weights[i] if weights.size else 1.0
             for e in entries(X, i):
                 value = full_like(one, X.values[e] * weight)
-                add_values(sums, group, np.int64(X.columns[e]), rounders, value, sign)
+                add_values(sums, group, int64(X.columns[e]), rounders, value, sign)
             add_values(
                 sums, group, sums.shape[2] - 1, rounders, full_like(one, unit * weight), sign
             )
