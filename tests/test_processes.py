@@ -96,6 +96,30 @@ def test_ctrl_c_stops_a_kernel_and_leaves_the_process_usable():
     assert run(code) == "True 6000"
 
 
+@posix
+def test_ctrl_c_is_not_lost_inside_the_compiler(tmp_path):
+    code = """
+    import os, signal
+    from numba.core.codegen import CPUCodeLibrary
+    from numba.core.registry import cpu_target
+    from covey.ops import cpu
+
+    def interrupt_once(*args):
+        if not sent:
+            sent.append(os.kill(os.getpid(), signal.SIGINT))
+        CPUCodeLibrary._object_compiled_hook(*args)
+
+    sent = []
+    engine = cpu_target.target_context.codegen()._engine
+    engine.set_object_cache(interrupt_once, CPUCodeLibrary._object_getbuffer_hook)
+    try:
+        cpu.extent(X)
+    except KeyboardInterrupt:
+        print(cpu.extent(X).largest == abs(X).max())
+    """
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == "True"
+
+
 def test_plot_is_imported_when_it_is_first_used():
     code = "import sys; print('matplotlib' in sys.modules, covey.plot.clusters.__name__)"
     assert run(code) == "False clusters"

@@ -8,8 +8,10 @@ import ctypes
 import hashlib
 import math
 import re
+import threading
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +27,25 @@ def kernel(function: Callable[..., Any]) -> Any:
     # code built from older helpers, so their digest goes into the name that it is stored under.
     function.__qualname__ += "_" + _digest(function.__module__.removeprefix("covey."))
     try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        compiled = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(function, nogil=True, **_OPTIONS)
+        compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    if hasattr(compiled, "_compile_for_args"):  # it is absent under NUMBA_DISABLE_JIT
+        compiled._compile_for_args = partial(_on_another_thread, compiled._compile_for_args)
+    return compiled
+
+
+def _on_another_thread(compile_for: Callable[..., Any], *args: Any) -> Any:
+    """LLVM calls back into Python, and a Ctrl-C that arrived there would be lost."""
+    main = threading.main_thread()
+    # Only the main thread hears signals, and once it has ended no thread can be started.
+    if threading.current_thread() is not main or not main.is_alive():
+        return compile_for(*args)
+    executor = ThreadPoolExecutor(1, thread_name_prefix="covey-compile")
+    try:
+        return executor.submit(compile_for, *args).result()
+    finally:
+        executor.shutdown(wait=False)
 
 
 @cache
