@@ -14,6 +14,8 @@ from tests.contract.inputs import NAMES, X, spoiled
 
 def test_booleans():
     model = covey.KMeans(3, random_state=0)
+    frame = pd.DataFrame({"size": X[:, 0], "flag": X[:, 1] > 5})
+    assert_array_equal(model.fit_predict(frame), model.fit_predict(frame.astype(float)))
     assert_array_equal(model.fit_predict(X > 5), model.fit_predict((X > 5) * 1.0))
 
 

@@ -250,6 +250,13 @@ def test_a_starved_centre_is_put_to_use(backend):
     assert host(model.cluster_centers_)[1, 0] == 100
 
 
+def test_partial_fit_gives_up_on_a_centre_that_no_row_wants(backend):
+    X = backend.array(reference.blobs(900, 2, 2))
+    model = MiniBatchKMeans(2, init=[[0, 0], [1e6, 1e6]])
+    used = [len(np.unique(host(model.partial_fit(X).labels_))) for _ in range(4)]
+    assert used == [1, 1, 2, 2]
+
+
 @pytest.mark.parametrize("n", [30_000, 600_000])
 def test_a_step_touches_only_its_batch(monkeypatch, n):
     sizes, step = [], RunningMeans.step

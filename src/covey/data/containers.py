@@ -59,6 +59,12 @@ def place(index: Any, columns: Any = None) -> str:
 
 def _as_numpy(values: Any, name: str) -> np.ndarray:
     columns = list(values.columns) if hasattr(values, "columns") else None
+    # pandas would make Python objects of booleans beside floats, and of its nullable types.
+    is_numeric = (
+        columns and hasattr(values, "iloc") and all(t.kind in "biuf" for t in values.dtypes)
+    )
+    if is_numeric and values.iloc[:1].to_numpy().dtype == object:
+        return values.to_numpy(dtype=np.float64, na_value=np.nan)
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:

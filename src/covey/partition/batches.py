@@ -32,12 +32,12 @@ class RunningMeans:
         self.centres = centres
         return squares
 
-    def reassign(self, batch: Rows, squares: Array, ratio: float) -> None:
+    def reassign(self, batch: Rows, squares: Array, ratio: float, give_up: bool = False) -> None:
         """Move starved centres to the rows of `batch` that were served worst, where that pays.
 
         A centre is starved if its count is below `ratio` times the largest. Giving its rows, and
         one more, to the next centre must cost less than the move saves. So the centre of a rare,
-        remote cluster stays.
+        remote cluster stays. With `give_up`, a centre that has had no row for long costs nothing.
         """
         xp, ops, k = batch.xp, batch.ops, self.centres.shape[0]
         starved = xp.nonzero(self.counts < ratio * xp.max(self.counts))[0]
@@ -49,6 +49,9 @@ class RunningMeans:
         gaps = ops.paired_squares(idle, fed, nearest)
         unit = 1.0 if batch.weights is None else xp.mean(batch.weights)
         losses = (xp.take(self.counts, starved) + unit) * gaps
+        if give_up:
+            is_late = ratio * xp.sum(self.counts) > 10 * k * unit
+            losses = xp.where(is_late & (xp.take(self.counts, starved) == 0), 0.0, losses)
         count = starved.shape[0]
         gains, far = farthest_rows(batch, [far_candidates(batch, squares, count)], count)
         # The cheapest centres to give up are paired with the farthest rows.

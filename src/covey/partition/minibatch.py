@@ -59,7 +59,8 @@ class MiniBatchKMeans(CentreModel):
         callable, and otherwise 1.
     reassignment_ratio : float, default=0.01
         A centre whose count is below this share of the largest moves to a badly served row, if
-        that lowers the cost of the rows seen.
+        that lowers the cost of the rows seen. In `partial_fit`, so does one that has had no row
+        among ``10 * n_clusters / reassignment_ratio``.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means, which clusters directions and has centres of length 1.
     device : {None, "cpu", "cuda", "cuda:N"}, default=None
@@ -212,7 +213,7 @@ class MiniBatchKMeans(CentreModel):
                 counts = given.xp.zeros_like(centres[:, 0])
             means = RunningMeans(centres, counts, extent_with(batch, centres), spherical)
             squares = means.step(batch, batch.sum_grid())
-            means.reassign(batch, squares, self.reassignment_ratio)
+            means.reassign(batch, squares, self.reassignment_ratio, give_up=True)
             steps = self.n_steps_ + 1 if begun else 1
             fitted = {"n_steps_": steps, "_counts": given.result(means.counts)}
             if self.compute_labels:

@@ -13,11 +13,12 @@ from covey.ops.cpu.bounds import GROUPS_STEP, UP, Bounds
 from covey.ops.cpu.centre_search import Centres, Scratch, assign_rows
 from covey.ops.cpu.frame import WIDEST_SUBTRACTED, centred_frame, slack_for
 from covey.ops.cpu.jit import aligned, frozen
+from covey.ops.cpu.lowering import MULTIPLIES_BYTES
 from covey.ops.cpu.order import kd_order
 from covey.ops.cpu.pool import chunks, run, threads_for
 from covey.ops.cpu.rows import paired_squares
 from covey.ops.cpu.tiles import ALL_LANES, pack, row_table
-from covey.ops.cpu.vector import LANES, MULTIPLIES_BYTES
+from covey.ops.cpu.vector import LANES
 from covey.ops.cpu.wide_search import WideCentres, WideScratch, assign_wide_rows
 from covey.ops.exact_sums import Extent
 

@@ -77,9 +77,9 @@ def assign_rows(
             n_waiting[home] += 1
             if n_waiting[home] == LANES:
                 n_doubts = _search(X, centres, bounds, labels, scratch, np.int64(home), n_doubts)
-    for home in range(len(waiting)):
-        if n_waiting[home]:
-            n_doubts = _search(X, centres, bounds, labels, scratch, home, n_doubts)
+    for unfilled in range(len(waiting)):
+        if n_waiting[unfilled]:
+            n_doubts = _search(X, centres, bounds, labels, scratch, unfilled, n_doubts)
     if n_doubts:
         _settle(X, centres, labels, scratch, n_doubts)
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from covey.ops.cpu.frame import RUN, Frame, Slack, at_least
 from covey.ops.cpu.jit import aligned, inline, kernel, routine
+from covey.ops.cpu.lowering import MULTIPLIES_BYTES
 from covey.ops.cpu.pool import chunks, claimed, run
 from covey.ops.cpu.vector import (
     LANES,
-    MULTIPLIES_BYTES,
     absolute,
     block_depth,
     convert,

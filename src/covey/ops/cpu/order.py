@@ -6,6 +6,7 @@ import numpy as np
 
 from covey.ops.cpu.jit import frozen, inline, kernel
 from covey.ops.cpu.pool import chunks, claimed, run, span, threads_for
+from covey.ops.cpu.scalars import int64
 from covey.ops.cpu.vector import LANES
 
 _ROW_BITS = 2**32 - 1
@@ -88,6 +89,4 @@ def _select(items: Any, rank: int) -> None:
             split += np.uint64(item < pivot)
         items[high - 1] = items[split]
         items[split] = pivot
-        low, high = (
-            (np.int64(split) + 1, high) if np.int64(split) < rank else (low, np.int64(split))
-        )
+        low, high = (int64(split) + 1, high) if int64(split) < rank else (low, int64(split))

@@ -5,6 +5,7 @@ same kernel once, and the kernel claims numbered tasks from a shared counter unt
 """
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.types.common import SimpleIteratorType
 from numba.extending import intrinsic, lower_builtin, register_model
 
 from covey.config import thread_count
@@ -38,7 +40,7 @@ def _claim(tasks: Any) -> int:
     return task if task < tasks[1] else -1
 
 
-class _Claims(types.SimpleIteratorType):
+class _Claims(SimpleIteratorType):
     def __init__(self) -> None:
         super().__init__("claims", types.int64)
 
@@ -90,8 +92,9 @@ def run(
         return own[0] if own else None
 
     threads = max(1, min(threads_for(work), n_tasks))
-    # Python handles Ctrl-C only between its own instructions, so a long job's caller just waits.
-    joins = work < _LONG
+    # Python handles Ctrl-C only between its own instructions, and only on the main thread. So for
+    # a long job that thread just waits.
+    joins = work < _LONG or threading.current_thread() is not threading.main_thread()
     if threads == 1 and joins:
         return [take_part()]
     futures = []

@@ -112,12 +112,12 @@ class Seeder:
             count,
             scratch=self._scratch,
         )
-        low, high = sum(scratch.gains[:, :count].sum(axis=2) for scratch in used)
+        low, high = np.sum([scratch.gains[:, :count] for scratch in used], axis=(0, 3))
         self._scratches += used
         gains = (low + high) / 2 / trials.frame.scale**2
         rivals = np.flatnonzero(high >= low.max() * (1 - 1e-6))
         if len(set(candidates[rivals].tolist())) > 1:
-            gains[rivals] = [self._measure(trial, seed=-1).sum() for trial in rivals]
+            gains[rivals] = [self._measure(trial, seed=-1).sum() for trial in rivals.tolist()]
         return gains
 
     def accept(self, position: Any) -> None:
@@ -127,7 +127,7 @@ class Seeder:
 
     def _measure(self, trial: int, seed: int) -> np.ndarray:
         (n, d), gains = self._state.X.shape, np.empty(self._n_chunks)
-        args = self._state, int(trial), int(self._candidates[trial]), seed, gains
+        args = self._state, trial, int(self._candidates[trial]), seed, gains
         work = n * (0.1 + (6 + d / 3) / (self._n_seeds + 1))
         rows = self._state.hopeful.shape[1] + _AHEAD
         run(
