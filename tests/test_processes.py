@@ -120,6 +120,26 @@ def test_ctrl_c_is_not_lost_inside_the_compiler(tmp_path):
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == "True"
 
 
+@posix
+def test_a_ctrl_c_that_wakes_no_wait_is_still_heard():
+    code = """
+    import signal, threading, time
+    from covey.ops.cpu import pool
+
+    def kernel(tasks):
+        time.sleep(0.3)  # the caller is waiting by now
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        while tasks[0] < tasks[1]:
+            time.sleep(0.01)
+
+    try:
+        pool.run(kernel, 1, 1e12)
+    except KeyboardInterrupt:
+        print("heard")
+    """
+    assert run(code) == "heard"
+
+
 def test_plot_is_imported_when_it_is_first_used():
     code = "import sys; print('matplotlib' in sys.modules, covey.plot.clusters.__name__)"
     assert run(code) == "False clusters"

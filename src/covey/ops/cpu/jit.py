@@ -10,7 +10,7 @@ import math
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -43,9 +43,16 @@ def _on_another_thread(compile_for: Callable[..., Any], *args: Any) -> Any:
         return compile_for(*args)
     executor = ThreadPoolExecutor(1, thread_name_prefix="covey-compile")
     try:
-        return executor.submit(compile_for, *args).result()
+        return result_of(executor.submit(compile_for, *args))
     finally:
         executor.shutdown(wait=False)
+
+
+def result_of(future: Future[Any]) -> Any:
+    """A wait with no limit would miss a Ctrl-C that came just before it, and any on Windows."""
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 @cache

@@ -18,7 +18,7 @@ from numba.core.types.common import SimpleIteratorType
 from numba.extending import intrinsic, lower_builtin, register_model
 
 from covey.config import thread_count
-from covey.ops.cpu.jit import inline
+from covey.ops.cpu.jit import inline, result_of
 from covey.ops.cpu.scalars import atomic_add
 
 # Nanoseconds of work that are worth waking a thread for, and that a user may want to interrupt.
@@ -100,8 +100,8 @@ def run(
     futures = []
     try:
         futures += [_pool(thread_count()).submit(take_part) for _ in range(threads - joins)]
-        results = [take_part()] if joins else [futures.pop(0).result()]
-        return results + [future.result() for future in futures if not future.cancel()]
+        results = [take_part()] if joins else [result_of(futures.pop(0))]
+        return results + [result_of(future) for future in futures if not future.cancel()]
     except BaseException:
         tasks[0] = n_tasks
         raise
