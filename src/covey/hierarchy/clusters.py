@@ -50,11 +50,19 @@ class Clusters(NamedTuple):
             X = X - sample[len(sample) // 2].astype(float)
         weights = np.ones(n) if method in (SINGLE, COMPLETE, WEIGHTED) else weights.copy()
         return cls(
-            *(method, np.require(X, float, "CW"), weights, weights.copy()),
-            *(np.full(n, END, np.int32), np.arange(n, dtype=np.int32)),
-            *(int(distance.term), distance.p, int(distance.finish), distance.divisor, ALL_LANES),
-            aligned((2, 0 if distance.term in (_SQUARED, _GIVEN) else d, LANES), float),
-            aligned((LANES, LANES), float),
+            method=method,
+            X=np.require(X, float, ("C", "W")),
+            weights=weights,
+            masses=weights.copy(),
+            following=np.full(n, END, np.int32),
+            last=np.arange(n, dtype=np.int32),
+            term=int(distance.term),
+            p=distance.p,
+            finish=int(distance.finish),
+            divisor=distance.divisor,
+            lanes=ALL_LANES,
+            tiles=aligned((2, 0 if distance.term in (_SQUARED, _GIVEN) else d, LANES), float),
+            keys=aligned((LANES, LANES), float),
         )
 
     def members(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -44,7 +44,7 @@ class _Traits(NamedTuple):
 
 
 def nearest_outside(
-    points: Points,
+    points: Any,
     distance: Distance,
     k: int,
     groups: Array,
@@ -59,9 +59,8 @@ def nearest_outside(
     by_row = xp.astype(groups, xp.int32), floors, spreads, xp.minimum(limits, sys.float_info.max)
     lanes = [xp.take(values, points.tiles.rows) for values in by_row]
     summaries = (0, "min"), (0, "max"), (1, "min")
-    traits = _Traits(
-        *lanes, *(summarise(lanes[i], tile, how) for i, how in summaries), xp.max(spreads)
-    )
+    nodes = [summarise(lanes[i], tile, how) for i, how in summaries]
+    traits = _Traits._make([*lanes, *nodes, xp.max(spreads)])
     # By group, a cost that is known to be enough. Costs are in the order of their bit patterns.
     enough = xp.full(n, math.inf, dtype=xp.float64).view(xp.int64)
     costs, rows = xp.full((n, k), math.inf, dtype=xp.float64), xp.full((n, k), -1, dtype=xp.int64)
