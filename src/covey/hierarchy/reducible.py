@@ -36,6 +36,8 @@ def merge_reducibly(
     is_ward = clusters.method == WARD
     most = _NARROW_WARD_MATRIX if is_ward and rows.d < _WIDE else _MATRIX
     most = max(min(most, math.isqrt(get_config().memory_budget // 16)), 2)
+    if is_ward and rows.d < _WIDE and rows.n > most:
+        most = 1  # the last passes cost less than compiling the matrix's kernels would
     live, parts, was_slow = np.arange(rows.n), [], False
     k = usual = _WARD_LIST if is_ward else _MEMBERS_LIST
     while len(live) > most:
