@@ -43,7 +43,8 @@ def config_context(
 ) -> Iterator[None]:
     """Change covey's settings inside a ``with`` block, for the calling thread.
 
-    No setting changes an answer. A setting left at None keeps its present value.
+    The threads never change an answer, and the other settings change at most its float64 rounding.
+    A setting left at None keeps its present value.
 
     Parameters
     ----------
