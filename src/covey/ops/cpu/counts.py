@@ -27,6 +27,8 @@ from covey.ops.cpu.walk import (
 )
 from covey.ops.distance import Term
 
+_ROWS_PER_TASK = 2**14
+
 
 def radius_counts(
     queries: Points,
@@ -60,10 +62,19 @@ def radius_counts(
         *(lane_weights, fold_upward(leaves, np.add, 0), taken, received, counts),
         scratch=new_walk(targets),
     )
-    flat = counts.reshape(-1) + received if taken.size else counts.reshape(-1)
-    result = np.empty(n)
-    result.put(queries.tree.rows.reshape(-1)[:n], np.minimum(flat, enough, out=flat))
+    result, args = np.empty(n), (queries.tree.rows.reshape(-1), counts.reshape(-1), received)
+    run(_in_row_order, chunks(n, _ROWS_PER_TASK), 4 * n, *args, float(enough), result)
     return result
+
+
+@kernel
+def _in_row_order(
+    tasks: Any, rows: Any, counts: Any, received: Any, enough: float, result: Any
+) -> None:
+    for task in claimed(tasks):
+        first, last = span(task, _ROWS_PER_TASK, len(result))
+        for i in range(first, last):
+            result[rows[i]] = min(counts[i] + (received[i] if received.size else 0), enough)
 
 
 @kernel
