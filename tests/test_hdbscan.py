@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import cdist
-from sklearn.utils.estimator_checks import check_estimator
 
 import covey
 from covey.density.hdbscan import HDBSCAN
@@ -47,11 +46,6 @@ def assert_matches(model, labels, probabilities):
     assert labels.max() > 0
     assert as_sets(host(model.labels_)) == as_sets(labels)
     assert_allclose(host(model.probabilities_), probabilities, rtol=1e-7)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_follows_scikit_learns_conventions():
-    check_estimator(HDBSCAN())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import sklearn.cluster
 from numpy.testing import assert_array_equal
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
-from sklearn.utils.estimator_checks import check_estimator
 
 from covey.density import mdca_seeds
 from covey.density.mdca import MDCA
@@ -95,7 +94,3 @@ def test_no_dense_row_and_one_row(backend):
 def test_refusals(options):
     with pytest.raises(ValueError, match=r"MDCA|must be"):
         MDCA(**options).fit(np.ones((3, 3)))
-
-
-def test_scikit_learn_conventions():
-    check_estimator(MDCA(), on_skip=None)

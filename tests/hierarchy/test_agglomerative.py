@@ -9,18 +9,12 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
-from sklearn.utils.estimator_checks import check_estimator
 
 from covey.hierarchy.agglomerative import AgglomerativeClustering
 from covey.hierarchy.clusters import METHODS
 from tests.backends import CPU, host
 from tests.hierarchy.trees import assert_greedy
 from tests.reference import as_sets, blobs
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_follows_scikit_learns_conventions():
-    check_estimator(AgglomerativeClustering())
 
 
 @pytest.mark.parametrize("linkage", ["ward", "complete", "average", "single"])

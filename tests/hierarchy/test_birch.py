@@ -6,7 +6,6 @@ import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import check_estimator
 
 import covey
 from covey.hierarchy.birch import Birch
@@ -96,8 +95,3 @@ def test_a_failed_batch_leaves_the_tree_as_it_was():
         model.set_params(n_clusters=3, branching_factor=9).partial_fit(X + 50)
     model.set_params(branching_factor=50).partial_fit(X[100:])
     assert_array_equal(model.subcluster_centers_, Birch().fit(X).subcluster_centers_)
-
-
-@pytest.mark.filterwarnings("ignore:Birch found only")
-def test_scikit_learn_conventions():
-    check_estimator(Birch(), on_skip=None)

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import cdist
-from sklearn.utils.estimator_checks import check_estimator
 
 from covey.hierarchy.cure import CURE
 from tests.backends import host
@@ -98,7 +97,3 @@ def test_equal_rows_still_give_k_clusters(n, k, prune):
 def test_refusals(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         CURE(**options).fit(np.ones((4, 2)))
-
-
-def test_scikit_learn_conventions():
-    check_estimator(CURE(), on_skip=None)

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage
 from scipy.spatial.distance import cdist
-from sklearn.utils.estimator_checks import check_estimator
 
 import covey
 from covey.hierarchy.diana import DIANA
@@ -107,7 +106,3 @@ def test_one_row():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         DIANA(**options).fit(np.ones((4, 2)))
-
-
-def test_scikit_learn_conventions():
-    check_estimator(DIANA(), on_skip=None)

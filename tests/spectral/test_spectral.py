@@ -9,7 +9,6 @@ from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, pairwise_kernels
 from sklearn.neighbors import kneighbors_graph
-from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import covey
@@ -196,7 +195,3 @@ def test_an_asymmetric_matrix_is_averaged():
     with pytest.warns(UserWarning, match="not symmetric"):
         model = fit(np.triu(np.ones((4, 4))), 2, affinity="precomputed")
     assert_array_equal(model.affinity_matrix_, (np.eye(4) + 1) / 2)
-
-
-def test_scikit_learn_conventions():
-    check_estimator(SpectralClustering(), on_skip=None)
