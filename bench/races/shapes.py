@@ -2,6 +2,7 @@
 
 import numpy as np
 import sklearn.cluster
+from sklearn.datasets import make_moons, make_swiss_roll
 
 from bench.inputs import blobs, real
 from bench.race import Race, peer
@@ -27,6 +28,25 @@ def spectral(name, load, k, solvers=("arpack", "lobpcg")):
 
     peers = {f"scikit-learn {s}": fit(sklearn.cluster.SpectralClustering, s) for s in solvers}
     return Race("Spectral", f"{name}, k={k}", load, fit(SpectralClustering), peers, normalised_cut)
+
+
+def moons(n):
+    return lambda: make_moons(n, noise=0.1, random_state=0)[0]
+
+
+def swiss_roll(n):
+    return lambda: make_swiss_roll(n, random_state=0)[0]
+
+
+def spiral(n):
+    """Three turns of a curve that is a few rows thick."""
+
+    def load():
+        angles = np.sqrt(np.linspace(1, 400, n))
+        curve = angles[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+        return curve + np.random.default_rng(0).normal(0, 400 / n, (n, 2))
+
+    return load
 
 
 def subclusters(X, count):
@@ -64,6 +84,9 @@ RACES = [
     spectral("fashion_mnist[:10000]", real("fashion_mnist", 10_000), 10),
     spectral("20,000 x 3 blobs", blobs(20_000, 3, 100), 8),
     spectral("200,000 x 3 blobs", blobs(200_000, 3, 100), 8, ["lobpcg"]),
+    *(spectral(f"{n:,} x 2 moons", moons(n), 2, ["arpack"]) for n in (10_000, 200_000)),
+    spectral("100,000 x 3 swiss roll", swiss_roll(100_000), 8, ["arpack"]),
+    spectral("30,000 x 2 spiral", spiral(30_000), 4, ["arpack"]),
     birch("110,000 x 3 blobs", blobs(110_000, 3, 100), 1.0, 100),
     birch("1,100,000 x 3 blobs", blobs(1_100_000, 3, 100), 1.0, 100),
     birch("letter", real("letter"), 3.0, 26),

@@ -1,7 +1,8 @@
 """The sparse product, and the methods that need no other new kernel, through the CUDA dispatch."""
 
+import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import covey
@@ -50,3 +51,14 @@ def test_the_eigensolver_waits_only_between_polynomials(simulated, monkeypatch):
     model = SpectralClustering(3, eigen_tol=1e-3, assign_labels="cluster_qr", random_state=0)
     model.fit(simulated.asarray(blobs(70, 2, k=1)))
     assert set(waits) == {0} and counts["synchronisations"] > 0
+
+
+@pytest.mark.cuda_offline
+def test_a_long_graph_is_solved_through_its_levels(simulated):
+    X = np.arange(200.0)[:, None]
+    model = SpectralClustering(2, n_neighbors=3, assign_labels="cluster_qr", random_state=0)
+    expected = clone(model).fit(X)
+    model.fit(simulated.asarray(X))
+    assert model.n_iter_ < 80
+    assert_allclose(model.eigenvalues_.get(), expected.eigenvalues_, atol=1e-9)
+    assert_array_equal(model.labels_.get(), expected.labels_)

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import sklearn.cluster
@@ -12,7 +14,9 @@ from sklearn.neighbors import kneighbors_graph
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import covey
+from covey.data import read_rows
 from covey.spectral.clustering import SpectralClustering
+from covey.spectral.graph import sparse_graph
 from tests.backends import host
 from tests.reference import as_sets, blobs
 
@@ -147,8 +151,49 @@ def test_says_when_it_has_not_converged():
     assert not model.converged_ and model.n_iter_ <= 5
 
 
-def test_threads_change_no_bit():
-    X, found = np.random.default_rng(0).random((6000, 3)), []
+def chain(weights):
+    links = sparse.diags_array(weights, offsets=1).tocsr()
+    return links + links.T
+
+
+@pytest.mark.parametrize("n", [300, 3000])
+def test_products_do_not_grow_along_a_curve(backend, n):
+    X = np.c_[np.cos(turn := np.arange(n) * 2 * np.pi / n), np.sin(turn)]
+    model = fit(backend.array(X), 2, n_neighbors=3, n_init=1)
+    assert model.converged_ and model.n_iter_ < 80
+    assert_allclose(host(model.eigenvalues_)[1], 1 - np.cos(2 * np.pi / n), rtol=1e-5)
+
+
+@pytest.mark.parametrize("k", [2, 5, 12])
+@pytest.mark.parametrize("weak", [0, 1e-300, 1e-13, 1e-5])
+@pytest.mark.parametrize("length", [4, 250])
+def test_a_long_chain_with_weak_links(k, weak, length):
+    affinity = chain(np.where(np.arange(1, 400) % length, 1.0, weak))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The graph has")
+        model = fit(affinity, k, affinity="precomputed", n_init=1)
+    assert model.converged_
+    assert_allclose(model.eigenvalues_, true_eigenvalues(affinity, k), rtol=1e-5, atol=1e-11)
+
+
+def test_a_hub_is_not_coarsened_into_a_dense_level():
+    n, spokes = 20_000, np.arange(2, 3000, 3)
+    hub = sparse.csr_array((np.full(len(spokes), 1e-3), (0 * spokes, spokes)), (n, n))
+    with read_rows(np.zeros((n, 1)), job="centres") as rows:
+        assert sparse_graph(chain(np.ones(n - 1)), rows).coarsen(0) is not None
+        assert sparse_graph(chain(np.ones(n - 1)) + hub + hub.T, rows).coarsen(0) is None
+
+
+@pytest.mark.parametrize("most", [5, 60])
+def test_says_when_a_long_graph_has_not_converged(most):
+    with pytest.warns(ConvergenceWarning, match="not converged"):
+        model = fit(chain(np.ones(2000)), 4, affinity="precomputed", eigen_tol=0, max_iter=most)
+    assert not model.converged_ and model.n_iter_ <= most
+
+
+@pytest.mark.parametrize("sides", [(1, 1, 1), (30, 1)], ids=["cube", "strip"])
+def test_threads_change_no_bit(sides):
+    X, found = np.random.default_rng(0).random((6000, len(sides))) * sides, []
     for threads in (1, 3):
         with covey.config_context(n_threads=threads, backend="kernels"), threadpool_limits(threads):
             before = threadpool_info()

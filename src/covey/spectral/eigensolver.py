@@ -4,15 +4,20 @@ A pass applies to a block of vectors a polynomial that is small over the unwante
 steep above them. That takes only products with the operator: no factorisation, and no wait for
 the device. The block is then rotated onto its Ritz vectors. Being a block, it finds repeated
 eigenvalues, which nearly disconnected graphs are full of.
+
+The degrees that it needs grow with the graph's diameter. So on a long graph it starts from the
+result of a multilevel descent, and then it mostly has only to confirm that.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from covey.data import Random, Rows
 from covey.ops import Array, namespace, to_host
 from covey.ops.contracts.sparse import COLUMN_STEP
+from covey.spectral.descent import PRODUCTS_PER_STEP, PRODUCTS_TO_START, Step, descend
 from covey.spectral.graph import Graph
 
 # The operator's norm is 1 whatever the data's units, so these residuals are relative ones.
@@ -22,7 +27,10 @@ _SHARE_OF_GAP = 1e-3
 # Beyond the first, the block's Gram matrix would lose the weaker vectors.
 _MOST_GAIN, _LEAST_GAIN = 13.0, 3.0
 _FIRST_DEGREE = 8
-_FAINT = 1e-2
+_FAINT, _SETTLED = 1e-2, 0.9
+# A descent repays its dense products on a graph of this many hops, and one more for each vector.
+_LEAST_HOPS = 24
+_FEWEST_STEPS, _MOST_STEPS = 8, 60
 
 
 class Eigenpairs(NamedTuple):
@@ -37,6 +45,12 @@ class Limits(NamedTuple):
     tolerance: float | None  # of the residuals
     products: int
 
+    def goal(self, gap: float) -> float:
+        """The largest residual to accept, given the gap to the eigenvalues that are left out."""
+        if self.tolerance is None:
+            return max(_SHARE_OF_GAP * gap, _ENOUGH_RESIDUAL)
+        return max(self.tolerance, _LEAST_RESIDUAL)
+
 
 def top_eigenpairs(
     graph: Graph,
@@ -45,7 +59,7 @@ def top_eigenpairs(
     limits: Limits,
     rows: Rows,
     random: Random,
-    tick: Callable[[], object],
+    tick: Callable[[int], object],
 ) -> Eigenpairs:
     """The `count` greatest eigenpairs apart from the orthonormal eigenvectors `known`, of value 1.
 
@@ -73,13 +87,35 @@ def top_eigenpairs(
     # degree, even an outlier's tiny entries come out with small relative errors.
     scales = graph.roots[:, None] / xp.linalg.vector_norm(graph.roots)
     if float(xp.min(scales) / xp.max(scales)) > _FAINT:
-        return solve(scales, 0)
+        steps = min(_MOST_STEPS, (limits.products - PRODUCTS_TO_START - 1) // PRODUCTS_PER_STEP)
+        inverse = graph.coarsen(_LEAST_HOPS + width) if steps >= _FEWEST_STEPS else None
+        if inverse is None:
+            return solve(scales, 0)
+        descent = descend(graph.multiply, inverse, random.uniform(rows, n, width) - 0.5, known)
+        block, spent = _follow(islice(descent, steps), count, limits, tick)
+        del descent, inverse  # their memory
+        return _iterate(graph, block, known, count, limits, spent, tick)
     # But that start would hide an eigenvector that lies on outliers, so a level one looks first.
     first = solve(1.0, 0)
     if not first.converged:
         return first
     shares = xp.linalg.vector_norm(first.vectors, axis=1, keepdims=True)
     return solve(xp.where(shares > _FAINT, shares, scales), first.products)
+
+
+def _follow(
+    descent: Iterator[Step], count: int, limits: Limits, tick: Callable[[int], object]
+) -> tuple[Array, int]:
+    """The first vectors of a descent that are good enough, or its last, and the products spent."""
+    products, edge = PRODUCTS_TO_START, math.inf
+    for step in descent:
+        products += PRODUCTS_PER_STEP
+        tick(PRODUCTS_PER_STEP)
+        # While the block's last eigenvalue is still falling, it overstates the gap.
+        settled, edge = step.values[-1] > _SETTLED * edge, step.values[-1]
+        if max(step.residuals[:count]) <= limits.goal(settled * (edge - step.values[count - 1])):
+            break
+    return step.vectors, products
 
 
 def _iterate(
@@ -89,9 +125,9 @@ def _iterate(
     count: int,
     limits: Limits,
     products: int,
-    tick: Callable[[], object],
+    tick: Callable[[int], object],
 ) -> Eigenpairs:
-    xp, (tolerance, most_products) = namespace(block), limits
+    xp, most_products = namespace(block), limits.products
     # No eigenvalue is below -1, and the squares of them all have a known sum.
     lowest = -min(1.0, math.sqrt(max(graph.squares - known.shape[1], 0.0)) + 1e-6)
     degree = _FIRST_DEGREE // 2
@@ -100,10 +136,7 @@ def _iterate(
         products += 1
         found, sizes = to_host(xp.stack([values, residuals])).tolist()
         top, last, edge, residual = found[0], found[count - 1], found[-1], max(sizes[:count])
-        if tolerance is None:
-            goal = max(_SHARE_OF_GAP * (last - edge), _ENOUGH_RESIDUAL)
-        else:
-            goal = max(tolerance, _LEAST_RESIDUAL)
+        goal = limits.goal(last - edge)
         if residual <= goal or products + 1 >= most_products:
             return Eigenpairs(
                 values[:count], block[:, :count], products, residual, residual <= goal
@@ -130,15 +163,15 @@ def _filtered(
     degree: int,
     centre: float,
     radius: float,
-    tick: Callable[[], object],
+    tick: Callable[[int], object],
 ) -> Array:
     """`block`, which is used up, times the Chebyshev polynomial of the given interval."""
     before = namespace(block).zeros_like(block)
     for step in range(degree):
         scale = (2 if step else 1) / radius
-        graph.multiply(block, before, scale, -centre * scale, -1.0)
+        graph.multiply(block, block, before, scale, -centre * scale, -1.0)
         block, before = before, block
-        tick()
+        tick(1)
     return block
 
 
@@ -153,7 +186,7 @@ def _ritz_pairs(graph: Graph, block: Array, known: Array) -> tuple[Array, Array,
         whitening = (axes / xp.sqrt(xp.clip(sizes, min=1e-15))) @ axes.T
         block = block @ (scales[:, None] * whitening)
     image = xp.zeros_like(block)
-    graph.multiply(block, image, 1.0, 0.0, 0.0)
+    graph.multiply(block, block, image, 1.0, 0.0, 0.0)
     values, axes = _falling(block.T @ image)
     block = block @ axes
     image = image @ axes
@@ -166,7 +199,7 @@ def _solve_whole(graph: Graph, known: Array, count: int, rows: Rows) -> Eigenpai
     xp, n = rows.xp, known.shape[0]
     identity = xp.eye(n, _padded(n), dtype=xp.float64, device=rows.device)
     whole = xp.zeros_like(identity)
-    graph.multiply(identity, whole, 1.0, 0.0, 0.0)
+    graph.multiply(identity, identity, whole, 1.0, 0.0, 0.0)
     values, vectors = _falling(whole[:, :n] - 3 * (known @ known.T))
     return Eigenpairs(values[:count], vectors[:, :count])
 

@@ -13,19 +13,21 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from covey.data import Rows
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, family
+from covey.ops import Array
 from covey.ops.arrays import row_blocks
 from covey.ops.rounds import components_by_rounds
+from covey.spectral.multilevel import Multilevel, Product, coarsened, product_with
 
 
 class Graph(NamedTuple):
     """Its arrays are on the working device, and go by nodes, which are the rows reordered."""
 
-    multiply: Callable[[Array, Array, float, float, float], None]  # as `Sparse.multiply`
+    multiply: Product
     roots: Array  # the square roots of the degrees
     components: Array  # a label for each node, from 0 with none left out
     squares: float  # the sum of the operator's squared entries, and so of its squared eigenvalues
     nodes: Array  # the node of each row
+    coarsen: Callable[[int], Multilevel | None] = lambda least_hops: None  # as `coarsened`
 
 
 def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
@@ -34,7 +36,8 @@ def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
     links = sparse.csr_array(affinity - sparse.diags_array(affinity.diagonal()))
     links.eliminate_zeros()
     links = links / (links.data.max() if links.nnz else 1.0)
-    links = links + sparse.diags_array((links.sum(axis=1) == 0).astype(float))
+    if (lone := links.sum(axis=1) == 0).any():
+        links = links + sparse.diags_array(lone.astype(float))
     # With neighbours close in memory, a product finds most of what it gathers in the cache.
     order = reverse_cuthill_mckee(links, symmetric_mode=True)
     nodes = order.argsort().astype(links.indices.dtype)
@@ -44,18 +47,15 @@ def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
     components = connected_components(links, connection="strong")[1]
     roots = links.sum(axis=1) ** 0.5
     values = links.data / roots[links.indices] / roots.repeat(links.indptr[1:] - links.indptr[:-1])
-    ops = family("sparse", rows.ops, rows.X)
-    matrix = ops.matrix(
-        rows.beside(links.indptr, xp.int64),
-        rows.beside(links.indices, xp.int32),
-        rows.beside(values),
-    )
+    operator = sparse.csr_array((values, links.indices, links.indptr), links.shape)
+    multiply = product_with(operator, rows)
     return Graph(
-        partial(ops.multiply, matrix),
+        multiply,
         rows.beside(roots),
         rows.beside(components, xp.int64),
         float((values * values).sum()),
         rows.beside(nodes, xp.int64),
+        partial(coarsened, operator, multiply, roots, rows),
     )
 
 
@@ -74,9 +74,9 @@ def dense_graph(affinity: Array, rows: Rows) -> Graph:
         least = [xp.min(xp.where(links[b, :] > 0, labels, n), axis=1) for b in blocks]
         return xp.minimum(labels, xp.concat(least))
 
-    def multiply(X: Array, out: Array, scale: float, shift: float, carry: float) -> None:
+    def multiply(X: Array, Y: Array, out: Array, scale: float, shift: float, carry: float) -> None:
         out *= carry
-        out += scale * (links @ X) + shift * X
+        out += scale * (links @ X) + shift * Y
 
     components = numbered_by_first_row(components_by_rounds(least_label, n, links))
     roots = xp.sqrt(xp.sum(links, axis=1))

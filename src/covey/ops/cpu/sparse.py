@@ -31,33 +31,39 @@ def matrix(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Matri
 
 
 def multiply(
-    matrix: Matrix, X: np.ndarray, out: np.ndarray, scale: float, shift: float, carry: float
+    matrix: Matrix,
+    X: np.ndarray,
+    Y: np.ndarray,
+    out: np.ndarray,
+    scale: float,
+    shift: float,
+    carry: float,
 ) -> None:
     work = len(matrix.values) * (1 + X.shape[1] / 16)
     factors = float(scale), float(shift), float(carry)
-    run(multiply_rows, chunks(len(X), _ROWS_PER_TASK), work, matrix, X, out, factors)
+    run(multiply_rows, chunks(len(out), _ROWS_PER_TASK), work, matrix, X, Y, out, factors)
 
 
 @kernel
-def multiply_rows(tasks: Any, matrix: Matrix, X: Any, out: Any, factors: Any) -> None:
+def multiply_rows(tasks: Any, matrix: Matrix, X: Any, Y: Any, out: Any, factors: Any) -> None:
     width = X.shape[1]
     for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(X))
+        start, stop = span(task, _ROWS_PER_TASK, len(out))
         for i in range(start, stop):
             for c in range(0, width - 31, 32):
-                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 32))
+                _multiply_part(matrix, X, out, factors, i, c, load(Y, (i, c), 32))
             c = width - width % 32
             if width & 16:
-                _multiply_part(matrix, X, out, factors, i, c, load(X, (i, c), 16))
+                _multiply_part(matrix, X, out, factors, i, c, load(Y, (i, c), 16))
             if width & 8:
-                _multiply_part(matrix, X, out, factors, i, width - 8, load(X, (i, width - 8), 8))
+                _multiply_part(matrix, X, out, factors, i, width - 8, load(Y, (i, width - 8), 8))
 
 
 @inline
 def _multiply_part(
     matrix: Matrix, X: Any, out: Any, factors: Any, i: int, c: int, own: Any
 ) -> None:
-    """Row `i` of the result, for the columns from `c` that `own` holds of `X`."""
+    """Row `i` of the result, for the columns from `c` that `own` holds of `Y`."""
     scale, shift, carry = factors
     sums = full_like(own, 0.0)
     first, end = matrix.starts[i], matrix.starts[i + 1]

@@ -27,17 +27,18 @@ def matrix(starts: Array, columns: Array, values: Array) -> Matrix:
 
 
 def multiply(
-    matrix: Matrix, X: Array, out: Array, scale: float, shift: float, carry: float
+    matrix: Matrix, X: Array, Y: Array, out: Array, scale: float, shift: float, carry: float
 ) -> None:
-    n, width = X.shape
+    n, width = out.shape
     programs = blocks_of(n, _ROWS.value) * (width // COLUMN_STEP)
-    _multiply(programs, matrix, X, out, n, width, float(scale), float(shift), float(carry))
+    _multiply(programs, matrix, X, Y, out, n, width, float(scale), float(shift), float(carry))
 
 
 @Kernel
 def _multiply(
     matrix: Matrix,
     X: tensor,
+    Y: tensor,
     out: tensor,
     n: tensor,
     width: tensor,
@@ -59,7 +60,7 @@ def _multiply(
             X + others[:, None] * width + columns, live[:, None], 0.0
         )
     places, inside = rows[:, None] * width + columns, (rows < n)[:, None]
-    own, before = tl.load(X + places, inside, 0.0), tl.load(out + places, inside, 0.0)
+    own, before = tl.load(Y + places, inside, 0.0), tl.load(out + places, inside, 0.0)
     tl.store(out + places, scale * sums + (shift * own + carry * before), inside)
 
 
@@ -69,5 +70,5 @@ def trial(ops: Any, asarray: Callable[[Any], Array]) -> list[Array]:
     parts = links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data
     X = asarray(random.random((40, 2 * COLUMN_STEP)))
     out = namespace(X).ones_like(X)
-    ops.multiply(ops.matrix(*map(asarray, parts)), X, out, 2.0, 0.5, 3.0)
+    ops.multiply(ops.matrix(*map(asarray, parts)), X, X * X, out, 2.0, 0.5, 3.0)
     return [out]

@@ -30,7 +30,7 @@ def matrix(starts: Array, columns: Array, values: Array) -> Matrix:
 
 
 def multiply(
-    matrix: Matrix, X: Array, out: Array, scale: float, shift: float, carry: float
+    matrix: Matrix, X: Array, Y: Array, out: Array, scale: float, shift: float, carry: float
 ) -> None:
     xp, width = namespace(X), X.shape[1]
     sums = []
@@ -41,4 +41,4 @@ def multiply(
             terms = xp.reshape(gathered, (-1, length, width))
             sums.append((values[block, None, :] @ terms)[:, 0, :])
     out *= carry
-    out += scale * xp.take(xp.concat(sums), matrix.places, axis=0) + shift * X
+    out += scale * xp.take(xp.concat(sums), matrix.places, axis=0) + shift * Y
