@@ -13,9 +13,8 @@ def assign(method: str, embedding: Array, k: int, runs: int, rows: Rows, random:
     """Labels by one of `METHODS`."""
     embedding = embedding / rows.xp.max(rows.xp.abs(embedding))  # tiny degrees make it huge
     if method == "kmeans":
-        # Refining every start would cost as much as the eigenvectors, so only the best is refined.
-        best = KMeans(k, n_init=runs, refine=False, random_state=random.generator).fit(embedding)
-        model = KMeans(k, init=best.cluster_centers_, refine=True, random_state=random.generator)
+        # Refining every start would cost about as much as the eigenvectors do.
+        model = KMeans(k, n_init=runs, refine=False, random_state=random.generator)
         return model.fit_predict(embedding)
     return (
         _by_pivots(embedding) if method == "cluster_qr" else _by_rotation(embedding, rows, random)

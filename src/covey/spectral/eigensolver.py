@@ -29,7 +29,7 @@ _MOST_GAIN, _LEAST_GAIN = 13.0, 3.0
 _FIRST_DEGREE = 8
 _FAINT, _SETTLED = 1e-2, 0.9
 # A descent repays its dense products on a graph of this many hops, and one more for each vector.
-_LEAST_HOPS = 24
+_LEAST_HOPS = 16
 _FEWEST_STEPS, _MOST_STEPS = 8, 60
 
 
