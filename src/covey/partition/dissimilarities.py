@@ -8,7 +8,7 @@ from covey.config import get_config
 from covey.data import Random, Rows
 from covey.data.randomness import RowSampler
 from covey.ops import Array, Distance, Term, namespace
-from covey.ops.arrays import contiguous, row_blocks
+from covey.ops.arrays import row_blocks
 
 # A batch of candidates has about this many distances. It decides the order of the swaps, so the
 # memory budget has no say in it.
@@ -55,7 +55,7 @@ class Dissimilarities:
         """From every row to one of `batches`."""
         if self._matrix is None:
             return self._measure(self.rows.X, self.rows.X[batch, :])
-        return contiguous(self._matrix[:, batch], self.rows.xp.float64)
+        return self.rows.xp.astype(self._matrix[:, batch], self.rows.xp.float64, copy=False)
 
     def to_rows(self, targets: Array, sources: Array | None = None) -> Array:
         """From the rows `sources`, which are by default all, to the rows `targets`."""
@@ -63,6 +63,8 @@ class Dissimilarities:
         if self._matrix is None:
             own = X if sources is None else xp.take(X, sources, axis=0)
             return self._measure(own, xp.take(X, targets, axis=0))
+        if sources is None and self._distance.term not in (Term.GIVEN, Term.KL):
+            return xp.take(self._matrix, targets, axis=0).T  # rows are read faster than columns
         sources = self.rows.arange(self.rows.n) if sources is None else sources
         return xp.astype(self._matrix[sources[:, None], targets[None, :]], xp.float64, copy=False)
 
