@@ -91,6 +91,7 @@ RACES = [
     birch("1,100,000 x 3 blobs", blobs(1_100_000, 3, 100), 1.0, 100),
     birch("letter", real("letter"), 3.0, 26),
     birch("110,000 x 3 blobs", blobs(110_000, 3, 100), 1.0, None),
+    *(birch("fashion_mnist[:10000]", real("fashion_mnist", 10_000), t, None) for t in (500, 1000)),
     *(alone("MDCA", MDCA(0.5, 10, 0.3, 20), n) for n in (20_000, 200_000)),
     *(alone("DIANA", DIANA(8), n) for n in (2_000, 20_000)),
     *(alone("DIANA, whole tree", DIANA(8, compute_full_tree=True), n) for n in (2_000, 20_000)),

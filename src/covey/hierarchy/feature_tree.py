@@ -45,6 +45,8 @@ def with_rows(
     # A node never holds more entries than there are rows, however large the branching factor is.
     rows = len(X) + (int(tree.counts[tree.state[_ROOT]].sum()) if len(tree.sizes) else 0)
     entries = (min(tree.branching, rows) // _WIDTH + 1) * _WIDTH
+    if entries % 32 == 0:
+        entries += 8  # or an entry's columns would all fall in the same few sets of the cache
     tree, done = _resized(tree, max(len(tree.sizes), 4), entries), 0
     step = max(1, _WORK_PER_CALL // (entries * (X.shape[1] + 8) * 4))
     while done < len(X):
