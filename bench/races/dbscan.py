@@ -43,5 +43,7 @@ RACES = [
     race("letter", real("letter"), 3.1, 10),
     race("fashion_mnist[:20000]", real("fashion_mnist", 20_000), 1000, 5, WIDE),
     race("1,000,000 x 2 uniform", uniform(1_000_000, 2), 0.3, 5, ["dbscan"]),
-    race("fashion_mnist[:20000]", real("fashion_mnist", 20_000), 0.04, 5, WIDE[:1], metric="cosine"),
+    race(
+        "fashion_mnist[:20000]", real("fashion_mnist", 20_000), 0.04, 5, WIDE[:1], metric="cosine"
+    ),
 ]

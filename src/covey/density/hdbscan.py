@@ -15,7 +15,7 @@ from covey.distances.reading import check_square, read_measurable
 from covey.estimator import Estimator
 from covey.hierarchy.dendrogram import labels_after
 from covey.hierarchy.tree import host_weights, take_rows
-from covey.ops import Array, namespace, to_host
+from covey.ops import Array, namespace
 from covey.ops.arrays import move
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
 
@@ -174,7 +174,7 @@ class HDBSCAN(ClusterMixin, Estimator):
                 given,
                 labels_=given.result(labels),
                 probabilities_=given.result(strengths),
-                _rows=None if metric.is_given else to_host(given.take(given.beside(kept)).X),
+                _rows=None if metric.is_given else given.result(given.take(given.beside(kept)).X),
                 _model=model,
                 **centres,
             )

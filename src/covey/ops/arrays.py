@@ -38,7 +38,7 @@ def to_host(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)
     if compat.is_array_api_strict_namespace(xp := namespace(array)):
-        return np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE")))
+        return np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE"))).copy()
     return np.asarray(array)
 
 

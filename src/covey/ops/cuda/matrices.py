@@ -15,10 +15,10 @@ from covey.ops.distance import Distance, Finish, Term
 
 _NONE, _ARC = constexpr(Finish.NONE.value), constexpr(Finish.ARC.value)
 # A tile has one thread for each of these rows, and each thread takes a few of the other rows.
-_ACROSS = constexpr(128)
+ACROSS = constexpr(128)
 
 
-class _Pairs(NamedTuple):
+class Pairs(NamedTuple):
     X: Any  # float64, one column after another
     Y: Any
     n: int
@@ -32,9 +32,9 @@ class _Pairs(NamedTuple):
 
 
 def pairwise(X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
-    xp, pairs = namespace(X), _pairs(X, Y, distance)
+    xp, pairs = namespace(X), pairs_of(X, Y, distance)
     result = xp.empty((pairs.n, pairs.m), dtype=dtype)
-    programs = blocks_of(pairs.n, pairs.depth.value) * blocks_of(pairs.m, _ACROSS.value)
+    programs = blocks_of(pairs.n, pairs.depth.value) * blocks_of(pairs.m, ACROSS.value)
     _pairwise(programs, pairs, result.view(xp.int32), dtype == xp.float32)
     return result
 
@@ -42,30 +42,30 @@ def pairwise(X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
 def distance_sums(
     X: Array, Y: Array, starts: Array, distance: Distance, weights: Array | None = None
 ) -> Array:
-    xp, pairs, groups = namespace(X), _pairs(X, Y, distance), starts.shape[0] - 1
+    xp, pairs, groups = namespace(X), pairs_of(X, Y, distance), starts.shape[0] - 1
     weights = xp.ones(pairs.m, dtype=xp.float64) if weights is None else weights
     result = xp.empty((pairs.n, groups), dtype=xp.float64)
     given = contiguous(starts, xp.int64), groups, contiguous(weights, xp.float64)
-    _distance_sums(blocks_of(pairs.n, _ACROSS.value) * groups, pairs, *given, result)
+    _distance_sums(blocks_of(pairs.n, ACROSS.value) * groups, pairs, *given, result)
     return result
 
 
-def _pairs(X: Array, Y: Array, distance: Distance) -> _Pairs:
+def pairs_of(X: Array, Y: Array, distance: Distance) -> Pairs:
     float64, (term, finish, divisor, p) = namespace(X).float64, distance
     depth = 16 if term == Term.SQUARED else 1 if term in COSTLY_TERMS else 4
-    return _Pairs(
+    return Pairs(
         *(contiguous(X.T, float64), contiguous(Y.T, float64), X.shape[0], Y.shape[0], X.shape[1]),
         *(float(p), finish.value, float(divisor), Fixed(term.value), Fixed(depth)),
     )
 
 
 @Kernel
-def _pairwise(pairs: _Pairs, result: tensor, single: tensor) -> None:
+def _pairwise(pairs: Pairs, result: tensor, single: tensor) -> None:
     """`result` comes untyped, so that one variant writes either precision."""
-    across = tl.cdiv(pairs.m, _ACROSS)
+    across = tl.cdiv(pairs.m, ACROSS)
     rows = block_range(tl.program_id(0) // across, pairs.depth)[:, None]
-    others = block_range(tl.program_id(0) % across, _ACROSS)[None, :]
-    distances = _distances(pairs, rows, others)
+    others = block_range(tl.program_id(0) % across, ACROSS)[None, :]
+    distances = tile_distances(pairs, rows, others)
     places, live = rows * pairs.m + others, (rows < pairs.n) & (others < pairs.m)
     if single:
         tl.store(result.to(tl.pointer_type(tl.float32)) + places, distances.to(tl.float32), live)
@@ -75,15 +75,15 @@ def _pairwise(pairs: _Pairs, result: tensor, single: tensor) -> None:
 
 @Kernel
 def _distance_sums(
-    pairs: _Pairs, starts: tensor, groups: tensor, weights: tensor, result: tensor
+    pairs: Pairs, starts: tensor, groups: tensor, weights: tensor, result: tensor
 ) -> None:
     group = tl.program_id(0) % groups
-    rows = block_range(tl.program_id(0) // groups, _ACROSS)
+    rows = block_range(tl.program_id(0) // groups, ACROSS)
     end = tl.load(starts + group + 1)
-    total = tl.zeros((_ACROSS,), tl.float64)
+    total = tl.zeros((ACROSS,), tl.float64)
     for start in range(tl.load(starts + group), end, pairs.depth):
         others = start + tl.arange(0, pairs.depth)[:, None]
-        weighted = _distances(pairs, rows[None, :], others) * tl.load(
+        weighted = tile_distances(pairs, rows[None, :], others) * tl.load(
             weights + others, others < end
         )
         total += tl.sum(tl.where(others < end, weighted, 0.0), 0)
@@ -91,7 +91,7 @@ def _distance_sums(
 
 
 @triton.jit
-def _distances(pairs: _Pairs, rows: tensor, others: tensor) -> tensor:
+def tile_distances(pairs: Pairs, rows: tensor, others: tensor) -> tensor:
     x, y = pairs.X + tl.minimum(rows, pairs.n - 1), pairs.Y + tl.minimum(others, pairs.m - 1)
     values = fold(x, pairs.n, y, pairs.m, pairs.d, pairs.p, pairs.term)
     if pairs.finish != _NONE:

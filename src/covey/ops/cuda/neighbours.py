@@ -26,10 +26,10 @@ from covey.ops.cuda.walk import walk
 
 _SLOTS = constexpr(16)
 # Empty slots have row numbers from here up, each its own, which no real row can have.
-_EMPTY = constexpr(2**31 - 2**16)
+EMPTY = constexpr(2**31 - 2**16)
 
 
-class _Best(NamedTuple):
+class Best(NamedTuple):
     reach: tensor
     keys: tensor  # by slot and query, in no order; -1 in a slot that is not in use
     rows: tensor
@@ -67,17 +67,17 @@ def _nearest(
     last_row = tl.load(rows + places - 1, live & (done > 0), 0).to(tl.int32)
     reach = _first_reach(search, tl.load(homes + own, live, 0), done + count)
     slots = tl.broadcast_to(tl.arange(0, _SLOTS)[:, None], (_SLOTS, search.tile))
-    best = _ranked(
+    best = ranked(
         tl.where(live & (last_row >= 0), reach, -1.0),
         tl.where(slots < count, INFINITY, -1.0).to(tl.float64),
-        _EMPTY + slots,
+        EMPTY + slots,
     )
     best = walk(search, (least_rows, last_key, last_row), best, _screen, _visit)
     for step in range(count):
-        found = live & (best.worst_row < _EMPTY)
+        found = live & (best.worst_row < EMPTY)
         tl.store(keys + places + (count - 1 - step), best.worst_key, found)
         tl.store(rows + places + (count - 1 - step), best.worst_row, found)
-        best = _replace_worst(best, live, tl.full((search.tile,), -1, tl.float64), best.worst_row)
+        best = replace_worst(best, live, tl.full((search.tile,), -1, tl.float64), best.worst_row)
 
 
 @triton.jit
@@ -96,13 +96,13 @@ def _first_reach(search: Search, homes: tensor, count: tensor) -> tensor:
 
 @triton.jit
 def _screen(
-    search: Search, job: tl.tuple, best: _Best, nodes: tensor, whole: tensor, new: tensor
+    search: Search, job: tl.tuple, best: Best, nodes: tensor, whole: tensor, new: tensor
 ) -> tl.tuple:
     return best, _may_win(best, tl.load(job[0] + nodes[:, None]))
 
 
 @triton.jit
-def _visit(search: Search, job: tl.tuple, best: _Best, first: tensor) -> _Best:
+def _visit(search: Search, job: tl.tuple, best: Best, first: tensor) -> Best:
     _, last_key, last_row = job
     lanes, places = tl.arange(0, search.depth)[:, None], run_from(search, first)
     if search.filtered:
@@ -110,7 +110,7 @@ def _visit(search: Search, job: tl.tuple, best: _Best, first: tensor) -> _Best:
     else:
         scores, error = tile_keys(search, first), None
     rivals = (places < search.targets.n) & _may_win(best, tl.load(search.targets.rows + places))
-    rivals &= scores <= _ceiling(search, best.reach, error)[None, :]
+    rivals &= scores <= ceiling_of(search, best.reach, error)[None, :]
     # Each query takes its most promising rival first, which may rule out the others.
     while any_of(first_of(rivals) < search.depth):
         keys = tl.min(tl.where(rivals, scores, INFINITY), 0)
@@ -119,16 +119,16 @@ def _visit(search: Search, job: tl.tuple, best: _Best, first: tensor) -> _Best:
         if search.filtered:
             keys = paired_keys(search, picked, live)
         rows = tl.load(search.targets.rows + picked, live, 0)
-        wins = live & (keys <= best.reach) & _precedes(last_key, last_row, keys, rows)
-        wins &= _precedes(keys, rows, best.worst_key, best.worst_row)
-        best = _replace_worst(best, wins, keys.to(tl.float64), rows)
+        wins = live & (keys <= best.reach) & precedes(last_key, last_row, keys, rows)
+        wins &= precedes(keys, rows, best.worst_key, best.worst_row)
+        best = replace_worst(best, wins, keys.to(tl.float64), rows)
         rivals &= lanes != pick[None, :]
-        rivals &= scores <= _ceiling(search, best.reach, error)[None, :]
+        rivals &= scores <= ceiling_of(search, best.reach, error)[None, :]
     return best
 
 
 @triton.jit
-def _ceiling(search: Search, reach: tensor, error: tl.tuple) -> tensor:
+def ceiling_of(search: Search, reach: tensor, error: tl.tuple) -> tensor:
     if search.filtered:
         ceiling = score_above(scaled_distance(reach, search.scale), error)
         reach = tl.where(reach >= 0, ceiling, -INFINITY)
@@ -136,25 +136,25 @@ def _ceiling(search: Search, reach: tensor, error: tl.tuple) -> tensor:
 
 
 @triton.jit
-def _may_win(best: _Best, rows: tensor) -> tensor:
+def _may_win(best: Best, rows: tensor) -> tensor:
     """Among duplicates only a lower row can, and without this they would all be searched."""
     return (best.worst_key > 0)[None, :] | (rows < best.worst_row[None, :])
 
 
 @triton.jit
-def _precedes(key: tensor, row: tensor, other_key: tensor, other_row: tensor) -> tensor:
+def precedes(key: tensor, row: tensor, other_key: tensor, other_row: tensor) -> tensor:
     return (key < other_key) | ((key == other_key) & (row < other_row))
 
 
 @triton.jit
-def _replace_worst(best: _Best, chosen: tensor, keys: tensor, rows: tensor) -> _Best:
+def replace_worst(best: Best, chosen: tensor, keys: tensor, rows: tensor) -> Best:
     slot = best.rows == tl.where(chosen, best.worst_row, -1)[None, :]
     keys, rows = tl.where(slot, keys[None, :], best.keys), tl.where(slot, rows[None, :], best.rows)
-    return _ranked(best.reach, keys, rows)
+    return ranked(best.reach, keys, rows)
 
 
 @triton.jit
-def _ranked(reach: tensor, keys: tensor, rows: tensor) -> _Best:
+def ranked(reach: tensor, keys: tensor, rows: tensor) -> Best:
     worst_key = tl.max(keys, 0)
     worst_row = tl.max(tl.where(keys == worst_key[None, :], rows, -1), 0)
-    return _Best(tl.minimum(reach, worst_key), keys, rows, worst_key, worst_row)
+    return Best(tl.minimum(reach, worst_key), keys, rows, worst_key, worst_row)

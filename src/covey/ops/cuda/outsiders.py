@@ -11,7 +11,7 @@ from triton.language import constexpr, tensor
 from covey.ops.arrays import Array, namespace
 from covey.ops.cuda.blocks import INFINITY, any_of, first_of
 from covey.ops.cuda.launch import Kernel
-from covey.ops.cuda.neighbours import _EMPTY, _Best, _ceiling, _precedes, _ranked, _replace_worst
+from covey.ops.cuda.neighbours import EMPTY, Best, ceiling_of, precedes, ranked, replace_worst
 from covey.ops.cuda.pairs import (
     Search,
     own_points,
@@ -90,10 +90,10 @@ def _outsiders(
     tl.atomic_min(shared, bound.to(tl.int64, bitcast=True), live & (k == 1) & (bound <= limit))
     bound = tl.minimum(tl.minimum(bound, limit), tl.load(shared).to(tl.float64, bitcast=True))
     slots = tl.broadcast_to(tl.arange(0, _SLOTS)[:, None], (_SLOTS, search.tile))
-    best = _ranked(
+    best = ranked(
         tl.where(live & (last_row >= 0), bound, -1.0),
         tl.where(slots < count, INFINITY, -1.0).to(tl.float64),
-        _EMPTY + slots,
+        EMPTY + slots,
     )
     job = traits, last_cost, last_row
     _, best = walk(search, job, _with_reach(search, traits, best), _screen, _visit)
@@ -102,10 +102,10 @@ def _outsiders(
     places = tl.load(search.queries.rows + own, volatile=True).to(tl.int64) * k + done
     tl.atomic_min(shared, best.worst_key.to(tl.int64, bitcast=True), live & (k == 1))
     for step in range(count):
-        found = live & (best.worst_row < _EMPTY)
+        found = live & (best.worst_row < EMPTY)
         tl.store(costs + places + (count - 1 - step), best.worst_key, found)
         tl.store(rows + places + (count - 1 - step), best.worst_row, found)
-        best = _replace_worst(best, live, tl.full((search.tile,), -1, tl.float64), best.worst_row)
+        best = replace_worst(best, live, tl.full((search.tile,), -1, tl.float64), best.worst_row)
 
 
 @triton.jit
@@ -131,7 +131,7 @@ def _costs(search: Search, traits: _Traits, keys: tensor, others: tensor) -> ten
 
 
 @triton.jit
-def _with_reach(search: Search, traits: _Traits, best: _Best) -> tl.tuple:
+def _with_reach(search: Search, traits: _Traits, best: Best) -> tl.tuple:
     """The walk's state. A key beyond its reach costs too much even at the greatest spread."""
     spreads = tl.load(traits.spreads + own_points(search)) + tl.load(traits.widest)
     return best.reach * spreads * (1 + SLACK), best
@@ -158,7 +158,7 @@ def _visit(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.
     else:
         scores, error = tile_keys(search, first), None
     rivals = tl.load(traits.groups + places) != tl.load(traits.groups + own_points(search))[None, :]
-    rivals &= (places < search.targets.n) & (scores <= _ceiling(search, reach, error)[None, :])
+    rivals &= (places < search.targets.n) & (scores <= ceiling_of(search, reach, error)[None, :])
     while any_of(first_of(rivals) < search.depth):
         keys = tl.min(tl.where(rivals, scores, INFINITY), 0)
         pick = first_of(rivals & (scores == keys[None, :]))
@@ -167,8 +167,8 @@ def _visit(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.
         if search.filtered:
             keys = paired_keys(search, picked, live)
         costs, rows = _costs(search, traits, keys, picked), tl.load(search.targets.rows + picked)
-        wins = live & (costs <= best.reach) & _precedes(last_cost, last_row, costs, rows)
-        wins &= _precedes(costs, rows, best.worst_key, best.worst_row)
-        reach, best = _with_reach(search, traits, _replace_worst(best, wins, costs, rows))
-        rivals &= (lanes != pick[None, :]) & (scores <= _ceiling(search, reach, error)[None, :])
+        wins = live & (costs <= best.reach) & precedes(last_cost, last_row, costs, rows)
+        wins &= precedes(costs, rows, best.worst_key, best.worst_row)
+        reach, best = _with_reach(search, traits, replace_worst(best, wins, costs, rows))
+        rivals &= (lanes != pick[None, :]) & (scores <= ceiling_of(search, reach, error)[None, :])
     return reach, best
