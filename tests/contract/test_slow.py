@@ -19,7 +19,7 @@ KERNEL_TESTS = [
     "tests/ops",
     "tests/hierarchy",
     "tests/test_sparse.py",
-    "tests/distances/test_metrics.py",
+    "tests/distances",
     "tests/contract/test_properties.py",
 ]
 HASWELL = "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sse4.1,+sse4.2,+ssse3"
