@@ -27,25 +27,38 @@ def _record(benchmark):
         _finished.append({**benchmark.extra_info, "seconds": benchmark.stats.stats.min})
 
 
+def compared(own, peer):
+    """The cells that set one of covey's entries beside a peer's, if there is one."""
+
+    def cells(entry):
+        memory = "" if entry["megabytes"] is None else f"{entry['megabytes']:,.0f}"
+        return f"{entry['seconds']:.3g}", memory, entry["quality"]
+
+    mine, theirs = cells(own), cells(peer) if peer else ("", "", "")
+    name, ratio = (peer["entrant"], f"{peer['seconds'] / own['seconds']:.1f}") if peer else ("", "")
+    quality = "the same" if theirs[2] and theirs[2] == mine[2] else theirs[2]
+    return " | ".join([mine[0], name, theirs[0], ratio, mine[1], theirs[1], mine[2], quality])
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     races, ratios = defaultdict(dict), defaultdict(list)
     for entry in _finished:
         races[entry["job"], entry["input"]][entry["entrant"]] = entry
-    write("| job | input | entrant | seconds | time over covey's | peak MB | quality |")
-    write("|---|---|---|--:|--:|--:|---|")
+    write(
+        "| job | input | s | fastest peer | its s | ratio | MB | its MB | quality | its quality |"
+    )
+    write("|---|---|--:|---|--:|--:|--:|--:|---|---|")
     for (job, name), entries in races.items():
-        own = entries.get("covey", {}).get("seconds")
-        for entrant, entry in entries.items():
-            labels = f"{job} | {name}" if entrant == next(iter(entries)) else " | "
-            ratio = f"{entry['seconds'] / own:.1f}" if own and entrant != "covey" else ""
-            memory = "" if entry["megabytes"] is None else f"{entry['megabytes']:,.0f}"
-            cells = labels, entrant, f"{entry['seconds']:.3g}", ratio, memory, entry["quality"]
-            write(f"| {' | '.join(cells)} |")
-        peers = [entry["seconds"] for who, entry in entries.items() if not who.startswith("covey")]
-        if own and peers:
-            ratios[job].append(min(peers) / own)
+        peers = [entry for who, entry in entries.items() if not who.startswith("covey")]
+        peer = min(peers, key=lambda entry: entry["seconds"], default=None)
+        for who in (who for who in entries if who.startswith("covey")):
+            write(
+                f"| {job}{who.replace('covey', '').replace('-', ', ')} | {name} | {compared(entries[who], peer)} |"
+            )
+        if peer and "covey" in entries:
+            ratios[job].append(peer["seconds"] / entries["covey"]["seconds"])
     write("\n| job | inputs | fastest peer's time over covey's: geometric mean | least |")
     write("|---|--:|--:|--:|")
     for job, found in ratios.items():

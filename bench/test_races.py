@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import re
 import sys
 import time
@@ -13,7 +14,7 @@ import covey
 from bench.races import all_races
 from covey.ops.arrays import gpu_name
 
-SECONDS_PER_ENTRANT, MOST_ROUNDS = 3, 15
+SECONDS_PER_ENTRANT, MOST_ROUNDS = 1.5, 15
 BACKENDS = ["covey", "covey-cuda", "covey-portable"]
 ENTRIES = [
     pytest.param(race, name, id=re.sub(r"\W+", "_", f"{race.job} {race.input}") + f"-{name}")
@@ -29,12 +30,8 @@ def test_race(benchmark, race, name):
     if name == "covey-cuda":
         run, rows = on_gpu(run, X)
     with covey.config_context(backend="portable" if name == "covey-portable" else "kernels"):
-        part = max(X.shape[0] // 10, min(X.shape[0], 3000))
-        run(rows[:part])  # loads the code
-        began = time.perf_counter()
-        run(rows[:part])
-        estimate = (time.perf_counter() - began) * X.shape[0] / part
-        rounds = min(max(int(SECONDS_PER_ENTRANT / estimate), 1 + (name == "covey")), MOST_ROUNDS)
+        rounds = int(SECONDS_PER_ENTRANT / warm_up(run, rows))
+        rounds = min(max(rounds, 1 + (name == "covey")), MOST_ROUNDS)
         time.sleep(0.3)  # the threads of the entrant before may still be spinning
         before = reset_peak_memory()
         result = benchmark.pedantic(run, (rows,), rounds=rounds)
@@ -45,6 +42,18 @@ def test_race(benchmark, race, name):
         entrant=name,
         quality=race.quality(X, result),
     )
+
+
+def warm_up(run, rows):
+    """Run on small parts, which loads the code, and estimate the seconds for all the rows."""
+    n = rows.shape[0]
+    part, seconds = max(n // 16, min(n, 3000)), []
+    for size in (part // 2, part // 2, part):
+        began = time.perf_counter()
+        run(rows[:size])
+        seconds.append(time.perf_counter() - began)
+    power = min(max(math.log2(seconds[2] / seconds[1]), 1), 2)
+    return seconds[2] * (n / part) ** power
 
 
 def on_gpu(run, X):

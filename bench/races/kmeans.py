@@ -79,6 +79,8 @@ RACES = [
     default("KMeans", "photo_china", real("photo_china"), 64),
     default("KMeans", "geonames_cities", real("geonames_cities"), 1000),
     default("KMeans", "fashion_mnist", real("fashion_mnist"), 256),
+    default("KMeans", "1,000,000 x 32 blobs", blobs(1_000_000, 32, 10), 10),
+    default("KMeans", "letter", real("letter"), 26),
     default("BisectingKMeans", "letter", real("letter"), 256, ["scikit-learn"]),
     default("MiniBatchKMeans", "geonames_cities", real("geonames_cities"), 1000, ["scikit-learn"]),
     default("MiniBatchKMeans", "fashion_mnist", real("fashion_mnist"), 256, ["scikit-learn"]),

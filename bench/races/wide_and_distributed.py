@@ -1,4 +1,4 @@
-"""Rows that are sparse, or on a Dask cluster."""
+"""Rows that are sparse, or on a Dask cluster. These run last, so its workers disturb nothing."""
 
 import functools
 
