@@ -54,9 +54,8 @@ def pytest_terminal_summary(terminalreporter):
         peers = [entry for who, entry in entries.items() if not who.startswith("covey")]
         peer = min(peers, key=lambda entry: entry["seconds"], default=None)
         for who in (who for who in entries if who.startswith("covey")):
-            write(
-                f"| {job}{who.replace('covey', '').replace('-', ', ')} | {name} | {compared(entries[who], peer)} |"
-            )
+            title = job + who.removeprefix("covey").replace("-", ", ")
+            write(f"| {title} | {name} | {compared(entries[who], peer)} |")
         if peer and "covey" in entries:
             ratios[job].append(peer["seconds"] / entries["covey"]["seconds"])
     write("\n| job | inputs | fastest peer's time over covey's: geometric mean | least |")

@@ -46,14 +46,14 @@ def test_race(benchmark, race, name):
 
 def warm_up(run, rows):
     """Run on small parts, which loads the code, and estimate the seconds for all the rows."""
-    n = rows.shape[0]
+    n, is_square = rows.shape[0], rows.shape[0] == rows.shape[1]  # distances, which stay whole
     part, seconds = max(n // 16, min(n, 3000)), []
     for size in (part // 2, part // 2, part):
         began = time.perf_counter()
-        run(rows[:size])
+        run(rows if is_square else rows[:size])
         seconds.append(time.perf_counter() - began)
     power = min(max(math.log2(seconds[2] / seconds[1]), 1), 2)
-    return seconds[2] * (n / part) ** power
+    return seconds[2] * (1 if is_square else n / part) ** power
 
 
 def on_gpu(run, X):
