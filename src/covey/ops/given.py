@@ -212,7 +212,7 @@ def _mirror_gaps(tasks: Any, X: Any, gaps: Any) -> None:
         gap = 0.0
         for j in range(np.uint64(stop)):
             for i in range(start, stop + 7, 8):
-                prefetch(X, (min(np.int64(j) + 8, len(X) - 1), min(i, stop - 1)))
+                prefetch(X, (min(np.int64(j) + 8, len(X) - 1), min(i, stop - 1)), 1)
             for i in range(np.uint64(start), np.uint64(stop)):
                 if X[i, j] != X[j, i]:
                     gap = max(gap, abs(X[i, j] - X[j, i]))
