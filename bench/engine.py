@@ -67,7 +67,7 @@ def cold_starts():
         "began = time.perf_counter(); covey.{model}.fit(X); print(time.perf_counter() - began)"
     )
     for model in ("KMeans(64)", "MiniBatchKMeans(64)", "DBSCAN(min_samples=3)"):
-        for shape in ((1000, 3), (1000, 200), (20_000, 3), (20_000, 200)):
+        for shape in ((1000, 200), (20_000, 200)):
             with tempfile.TemporaryDirectory() as cache:
                 command = [sys.executable, "-c", code.format(shape=shape, model=model)]
                 settings = os.environ | {"NUMBA_CACHE_DIR": cache}

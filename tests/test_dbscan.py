@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import covey
 from covey import DBSCAN
 from tests import reference
 from tests.backends import CPU, host
+from tests.memory import with_peak
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -114,9 +114,5 @@ def test_predict_far_beyond_the_fit(backend):
 def test_memory_is_linear_when_every_pair_is_near(setting):
     X = np.random.default_rng(0).random((5000, 2))
     with covey.config_context(backend=setting):
-        DBSCAN(2).fit(X[:99])
-        tracemalloc.start()
-        labels = DBSCAN(2).fit_predict(X)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        labels, peak = with_peak(DBSCAN(2).fit_predict, X)
     assert not labels.any() and peak < 1000 * len(X)

@@ -1,7 +1,5 @@
 """Rows that are read a block at a time give what they give in memory."""
 
-import tracemalloc
-
 import h5py
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import covey
 from covey.data.containers import as_floats
 from tests import reference
+from tests.memory import with_peak
 
 SMALL = {"memory_budget": 100_000, "backend": "kernels"}
 
@@ -89,9 +88,5 @@ def test_memory_is_the_budget_and_a_few_numbers_a_row(tmp_path, dtype):
         covey.KMeans(40, init="k-means||", max_iter=3),
     )
     with covey.config_context(memory_budget=budget, backend="kernels"):
-        model.fit(X[:500])
-        tracemalloc.start()
-        model.fit(X)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        _, peak = with_peak(model.fit, X)
     assert peak < budget + 64 * n

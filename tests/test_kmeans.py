@@ -250,6 +250,12 @@ def test_a_starved_centre_is_put_to_use(backend):
     assert host(model.cluster_centers_)[1, 0] == 100
 
 
+def test_a_centre_on_an_outlier_moves_to_split_a_crowd(backend):
+    X = np.r_[np.tile([0.0, 4], 500), 12][:, None]
+    model = MiniBatchKMeans(2, init=[[2.0], [12]]).partial_fit(backend.array(X))
+    assert host(model.cluster_centers_)[1, 0] in (0, 4)
+
+
 def test_partial_fit_gives_up_on_a_centre_that_no_row_wants(backend):
     X = backend.array(reference.blobs(900, 2, 2))
     model = MiniBatchKMeans(2, init=[[0, 0], [1e6, 1e6]])

@@ -1,7 +1,5 @@
 """Sparse rows give what the same rows give when dense."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,6 +7,7 @@ from scipy import sparse
 
 import covey
 from covey.metrics import silhouette_samples
+from tests.memory import with_peak
 
 metrics = pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 
@@ -75,11 +74,7 @@ def test_untidy_input_is_read_and_not_changed():
 @pytest.mark.parametrize("model", [covey.KMeans(3, random_state=0), covey.DBSCAN(metric="cosine")])
 def test_nothing_is_made_dense(model):
     X = sparse.random_array((3000, 40_000), density=2e-4, format="csr", rng=0)
-    model.fit(X[:50])
-    tracemalloc.start()
-    model.fit(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    _, peak = with_peak(model.fit, X)
     assert peak < 3000 * 40_000
 
 

@@ -44,7 +44,8 @@ def on_dask(library, k=100):
     def fit(X):
         rows = peer("dask.array").from_array(X, chunks=(len(X) // 8, -1), name=False)
         with client().as_current():
-            model = library().KMeans(k, init=X[:k], max_iter=ITERATIONS, tol=0).fit(rows.persist())
+            rows = rows.persist()
+            model = library().KMeans(k, init=X[:k], max_iter=ITERATIONS, tol=0).fit(rows)
             model.labels_.compute()
         return model.cluster_centers_
 

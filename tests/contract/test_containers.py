@@ -1,7 +1,5 @@
 """Every estimator reads any container alike, or says why it cannot."""
 
-import tracemalloc
-
 import dask
 import dask.array as da
 import numpy as np
@@ -14,19 +12,12 @@ import covey
 from tests.backends import CPU
 from tests.contract.cases import METHODS, each, fit, labels, make, predicts, rows
 from tests.contract.inputs import BAD_ROWS, FORMS, NAMES, X
+from tests.memory import with_peak
 
 SPARSE = {"BisectingKMeans", "DBSCAN", "KMeans", "MiniBatchKMeans"}
 DASK = {"Birch", "DBSCAN", "GaussianMixture", "KMeans", "MiniBatchKMeans"}
 Y = np.arange(len(X)) % 3
 SMALL, CLASSES = rows(spread=2)
-
-
-def with_peak(method, X):
-    tracemalloc.start()
-    try:
-        return method(X), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @each()

@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from covey.hierarchy.agglomerative import AgglomerativeClustering
 from covey.hierarchy.clusters import METHODS
 from tests.backends import CPU, host
 from tests.hierarchy.trees import assert_greedy
+from tests.memory import with_peak
 from tests.reference import as_sets, blobs
 
 
@@ -92,14 +92,9 @@ def test_a_row_of_weight_zero_changes_nothing(backend, connected):
 
 
 def test_wards_memory_is_linear():
-    peaks = []
-    for n in (1500, 1500, 3000):
-        tracemalloc.start()
-        with CPU.activate():
-            AgglomerativeClustering().fit(blobs(n, 3))
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] < 4e6
+    with CPU.activate():
+        peaks = [with_peak(AgglomerativeClustering().fit, blobs(n, 3))[1] for n in (1500, 3000)]
+    assert max(peaks) < 4e6
 
 
 @pytest.mark.parametrize(

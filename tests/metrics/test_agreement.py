@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from sklearn.metrics import cluster as theirs
 
 from covey import metrics
 from tests.backends import host
+from tests.memory import with_peak
 
 SHARED = [
     "adjusted_mutual_info_score",
@@ -146,10 +146,7 @@ def test_noise_is_one_cluster_and_booleans_are_labels(backend):
 
 def test_memory_is_linear_with_many_clusters():
     true, pred = related_labels(60_000, 20_000, 20_000)
-    tracemalloc.start()
-    scores = [getattr(metrics, name)(true, pred) for name in UP_TO_ONE]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    scores, peak = with_peak(lambda: [getattr(metrics, name)(true, pred) for name in UP_TO_ONE])
     assert all(0 < score < 1 for score in scores)
     assert peak < 200 * len(true)
     with pytest.raises(MemoryError, match="sparse=True"):

@@ -1,7 +1,6 @@
 """The scores that judge a partition by its rows."""
 
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import covey
 from covey import metrics
 from tests.backends import CPU, host
 from tests.distances.cases import NAMES, case
+from tests.memory import with_peak
 from tests.reference import blobs
 
 SCORES = ["silhouette_score", "calinski_harabasz_score", "davies_bouldin_score"]
@@ -98,11 +98,7 @@ def test_silhouette_has_the_same_bits_on_any_thread_count(d):
 def test_memory_is_linear_with_many_clusters(name):
     X, labels, score = blobs(6000, 2), np.arange(6000) // 2, getattr(metrics, name)
     with CPU.activate(), covey.config_context(memory_budget=2**22):
-        score(X[:100], labels[:100])
-        tracemalloc.start()
-        score(X, labels)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        _, peak = with_peak(score, X, labels)
     assert peak < 2**22 + 2**22
 
 

@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from covey.partition import dissimilarities
 from covey.partition.kmedians import KMedians
 from covey.partition.kmedoids import KMedoids
 from tests.backends import CPU, PORTABLE, host
+from tests.memory import with_peak
 from tests.reference import blobs, lattice
 
 both = pytest.mark.parametrize("estimator", [KMedoids, KMedians])
@@ -114,11 +114,7 @@ def test_no_setting_changes_the_medoids():
 def test_medoids_need_no_matrix():
     X = blobs(3000, 30, k=3)
     with CPU.activate(), covey.config_context(memory_budget=2**23):
-        KMedoids(3, random_state=0).fit(X[:100])
-        tracemalloc.start()
-        KMedoids(3, random_state=0).fit(X)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        _, peak = with_peak(KMedoids(3, random_state=0).fit, X)
     assert peak < 8 * len(X) ** 2 / 3
 
 

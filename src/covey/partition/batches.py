@@ -1,9 +1,12 @@
 """Centres as the running means of the batches that they have been given."""
 
+from typing import Any
+
 from covey.data import Rows
 from covey.ops import Array, Extent, SumGrid
 from covey.partition.distinct import far_candidates, farthest_rows, replace_centres
 from covey.partition.lloyd import cluster_means
+from covey.partition.splits import sums_by_group
 
 
 class RunningMeans:
@@ -33,7 +36,7 @@ class RunningMeans:
         return squares
 
     def reassign(self, batch: Rows, squares: Array, ratio: float, give_up: bool = False) -> None:
-        """Move starved centres to the rows of `batch` that were served worst, where that pays.
+        """Move starved centres to rows of `batch`, where that pays.
 
         A centre is starved if its count is below `ratio` times the largest. Giving its rows, and
         one more, to the next centre must cost less than the move saves. So the centre of a rare,
@@ -52,13 +55,29 @@ class RunningMeans:
         if give_up:
             is_late = ratio * xp.sum(self.counts) > 10 * k * unit
             losses = xp.where(is_late & (xp.take(self.counts, starved) == 0), 0.0, losses)
-        count = starved.shape[0]
-        gains, far = farthest_rows(batch, [far_candidates(batch, squares, count)], count)
-        # The cheapest centres to give up are paired with the farthest rows.
-        cheapest = xp.argsort(losses, stable=True)[: far.shape[0]]
-        count = int(xp.count_nonzero(xp.take(losses, cheapest) < unit * gains))
+        gains, places = self._best_places(batch, squares, starved.shape[0], unit)
+        # The cheapest centres to give up are paired with the best places.
+        cheapest = xp.argsort(losses, stable=True)[: gains.shape[0]]
+        count = int(xp.count_nonzero(xp.take(losses, cheapest) < gains))
         if count:
             leaving = xp.take(starved, cheapest[:count])
             chosen = xp.any(batch.arange(k)[:, None] == leaving, axis=1)
-            self.centres = replace_centres(self.centres, chosen, far[:count, :], batch)
+            self.centres = replace_centres(self.centres, chosen, places[:count, :], batch)
             self.counts = xp.where(chosen, unit, self.counts)
+
+    def _best_places(
+        self, batch: Rows, squares: Array, count: int, unit: Any
+    ) -> tuple[Array, Array]:
+        """Up to `count` rows, best first, and what a centre there would save on the rows seen."""
+        xp, ops = batch.xp, batch.ops
+        _, far = farthest_rows(batch, [far_candidates(batch, squares, count)], count)
+        typical = batch.arange(batch.n)[:: max(1, batch.n // (2 * count + 8))]
+        places = xp.concat([far, batch.values_at(typical)])
+        nearest = ops.nearest_centre(batch.X, places, self._extent)
+        left = ops.paired_squares(batch.X, places, nearest)
+        # Other rows stand for their share of all those seen. A place's own may be a lone outlier.
+        share = xp.sum(self.counts) / (unit * batch.n)
+        saved = (squares - xp.minimum(left, squares)) * xp.where(left > 0, share, 1.0)
+        gains = sums_by_group(batch, saved, batch.weights, nearest, places.shape[0])[0]
+        order = xp.argsort(-gains, stable=True)[: min(count, places.shape[0])]
+        return xp.take(gains, order), xp.take(places, order, axis=0)

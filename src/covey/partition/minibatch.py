@@ -58,7 +58,7 @@ class MiniBatchKMeans(CentreModel):
         The starts to compare on a sample; only the best is run. "auto" is 3 for "random" or a
         callable, and otherwise 1.
     reassignment_ratio : float, default=0.01
-        A centre whose count is below this share of the largest moves to a badly served row, if
+        A centre whose count is below this share of the largest moves to a row of the batch, if
         that lowers the cost of the rows seen. In `partial_fit`, so does one that has had no row
         among ``10 * n_clusters / reassignment_ratio``.
     metric : {"euclidean", "cosine"}, default="euclidean"

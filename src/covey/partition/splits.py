@@ -92,7 +92,7 @@ class Splitter(NamedTuple):
         )
         groups = sides(ops, batch.X, clusters, halves)
         squares = ops.paired_squares(batch.X, halves, groups)
-        return halves, groups, *_sums(batch, squares, batch.weights, groups, 2 * g)
+        return halves, groups, *sums_by_group(batch, squares, batch.weights, groups, 2 * g)
 
     def _draw(
         self, batch: Rows, chances: Array, clusters: Array, bounds: Array, uneven: bool
@@ -100,7 +100,7 @@ class Splitter(NamedTuple):
         """The values of one row from each cluster."""
         xp, g = batch.xp, bounds.shape[0] - 1
         if uneven:  # one cluster's chances could vanish beside another's
-            totals = _sums(batch, chances, None, clusters, g)[0]
+            totals = sums_by_group(batch, chances, None, clusters, g)[0]
             chances = chances / xp.take(xp.where(totals > 0, totals, 1.0), clusters)
         running = xp.concat([xp.zeros_like(chances[:1]), exact_running_sum(chances)])
         low, high = xp.take(running, bounds[:-1]), xp.take(running, bounds[1:])
@@ -109,7 +109,7 @@ class Splitter(NamedTuple):
         return batch.values_at(xp.minimum(found, bounds[1:]) - 1)
 
 
-def _sums(
+def sums_by_group(
     batch: Rows, values: Array, weights: Array | None, groups: Array, count: int
 ) -> tuple[Array, Array]:
     """Each group's weighted sum of `values`, and its weight."""
