@@ -8,6 +8,8 @@ from covey.partition.distinct import far_candidates, farthest_rows, replace_cent
 from covey.partition.lloyd import cluster_means
 from covey.partition.splits import sums_by_group
 
+_TRACE = 2.0**-600
+
 
 class RunningMeans:
     """Centres, each with the weight of the rows that it has averaged so far (Sculley, 2010)."""
@@ -15,21 +17,26 @@ class RunningMeans:
     def __init__(self, centres: Array, counts: Array, extent: Extent, spherical: bool) -> None:
         self.centres, self.counts = centres, counts
         self._extent, self._spherical = extent, spherical
+        self._sums: Array | None = None
 
     def step(self, batch: Rows, grid: SumGrid) -> Array:
-        """Average in one batch, and return each of its rows' squared distance before that."""
-        ops, k = batch.ops, self.centres.shape[0]
+        """Average in one batch, and return each of its rows' squared distance before that.
+
+        `grid` must have room for all the batches until the next `reassign`.
+        """
+        xp, ops = batch.xp, batch.ops
+        if self._sums is None:
+            # A vanishing count lets one division serve the centres that have had no row too.
+            self._counted, self._kept = self.counts, xp.where(self.counts > 0, self.counts, _TRACE)
+            self._totals = self.centres * self._kept[:, None]
+            self._sums = grid.zeros(self.centres.shape[0], batch.X)
         labels = ops.nearest_centre(batch.X, self.centres, self._extent)
         squares = ops.paired_squares(batch.X, self.centres, labels)
-        sums = ops.move_rows(grid.zeros(k, batch.X), grid, batch.X, batch.weights, None, labels)
-        totals, weights = grid.totals(sums)
-        xp = batch.xp
-        self.counts = self.counts + weights
-        # In place, since for wide rows these few passes are a large part of a step.
-        centres = self.centres * -weights[:, None]
-        centres += totals
-        centres *= (1 / xp.where(weights > 0, self.counts, 1.0))[:, None]
-        centres += self.centres
+        self._sums = ops.move_rows(self._sums, grid, batch.X, batch.weights, None, labels)
+        totals, weights = grid.totals(self._sums)
+        self.counts = self._counted + weights
+        centres = self._totals + totals
+        centres /= (self._kept + weights)[:, None]
         if self._spherical:
             centres = cluster_means(centres, weights, self.centres, spherical=True)
         self.centres = centres
@@ -43,6 +50,7 @@ class RunningMeans:
         remote cluster stays. With `give_up`, a centre that has had no row for long costs nothing.
         """
         xp, ops, k = batch.xp, batch.ops, self.centres.shape[0]
+        self._sums = None
         starved = xp.nonzero(self.counts < ratio * xp.max(self.counts))[0]
         if starved.shape[0] == 0:
             return

@@ -160,7 +160,8 @@ class MiniBatchKMeans(CentreModel):
             centres = self._start(rows, starts, random, spherical)
             extent = extent_with(rows, centres)
             means = RunningMeans(centres, xp.zeros_like(centres[:, 0]), extent, spherical)
-            lloyd, steps, estimate = Lloyd(rows, k, extent, spherical), 0, 0.0
+            # Bounds would not repay their memory in the one or two full passes here.
+            lloyd, steps, estimate = Lloyd(replace(rows, share=0.0), k, extent, spherical), 0, 0.0
             has_few_rows = distinct_rows(rows, k).shape[0] < k
             # No batch can tell a centre that has no rows at all from one whose rows are rare.
             if starts.name is None or has_few_rows or self.tol > 0:
@@ -271,7 +272,7 @@ class MiniBatchKMeans(CentreModel):
         xp, size = rows.xp, min(self.batch_size, rows.n)
         most_steps = self.max_iter * rows.n // size
         sampler, plain = RowSampler(rows, random), replace(rows, weights=None)
-        grid = SumGrid.for_rows(size, rows.extent)
+        grid = SumGrid.for_rows(size * _STEPS_PER_CHECK, rows.extent)
         trend = _Trend(min(2 * size / (rows.n + 1), 1.0), self.max_no_improvement)
         while True:
             report = []
