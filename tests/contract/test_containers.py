@@ -15,7 +15,7 @@ from tests.contract.inputs import BAD_ROWS, FORMS, NAMES, X
 from tests.memory import with_peak
 
 SPARSE = {"BisectingKMeans", "DBSCAN", "KMeans", "MiniBatchKMeans"}
-DASK = {"Birch", "DBSCAN", "GaussianMixture", "KMeans", "MiniBatchKMeans"}
+DASK = {"DBSCAN", "GaussianMixture", "KMeans", "MiniBatchKMeans"}
 Y = np.arange(len(X)) % 3
 SMALL, CLASSES = rows(spread=2)
 

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, Self
 
+from array_api_compat import is_dask_array
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -95,7 +96,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         Parameters
         ----------
         X : array-like of shape (n, d)
-            It may be on disk or a Dask array, and is then read a block at a time.
+            It may be on disk, and is then read a block at a time.
         y : ignored
 
         Returns
@@ -185,9 +186,10 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         self._check_global_step()
         if tree is not None and tree.branching != branching:
             raise ParameterError("branching_factor cannot change between calls of partial_fit.")
-        is_new = tree is None
+        # The tree is built in one place, so the rows of a Dask array would all have to come here.
+        is_new, in_blocks = tree is None, not is_dask_array(X)
         with (
-            read_rows(X, job="centres", device=self.device, in_blocks=True) as rows,
+            read_rows(X, job="centres", device=self.device, in_blocks=in_blocks) as rows,
             self._progress(rows.n, "row") as progress,
         ):
             if not is_new:
