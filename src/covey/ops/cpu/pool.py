@@ -101,7 +101,10 @@ def run(
     try:
         futures += [_pool(thread_count()).submit(take_part) for _ in range(threads - joins)]
         results = [take_part()] if joins else [result_of(futures.pop(0))]
-        return results + [result_of(future) for future in futures if not future.cancel()]
+        results += [result_of(future) for future in futures if not future.cancel()]
     except BaseException:
         tasks[0] = n_tasks
         raise
+    # A cancelled call stays in the pool's queue until a thread wakes, and must pin no arrays there.
+    args, scratch = (), None
+    return results
