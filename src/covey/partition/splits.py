@@ -7,6 +7,7 @@ from typing import NamedTuple
 from covey.data import Random, Rows
 from covey.data.randomness import exact_running_sum
 from covey.ops import Array, SumGrid, family, portable, to_host
+from covey.ops.contracts.halves import Halves
 from covey.ops.portable.halves import sides
 
 
@@ -79,7 +80,8 @@ class Splitter(NamedTuple):
         chances = squares if self.by_distance else xp.astype(squares > 0, xp.float64)
         uneven = self.by_distance or batch.weights is not None
         halves = xp.concat([firsts, self._draw(batch, chances * weights, clusters, bounds, uneven)])
-        halves = family("halves", ops, batch.X).settle_halves(
+        kernels: Halves = family("halves", ops, batch.X)
+        halves = kernels.settle_halves(
             ops,
             batch.X,
             batch.weights,
