@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 import covey
+from bench.race import least_time
 from bench.races import dbscan, kmeans
-from bench.sample import least_time
 from covey.config import thread_count
 from covey.ops import backend_for
 from covey.ops.cpu import pool
@@ -23,8 +23,8 @@ def product_rates():
         ops, centres, out = backend_for(X, "centres"), X[:k] / 3, np.empty((n, k), np.float32)
         arguments = X, centres.astype(float), ops.extent(X)
         ops.nearest_centre(*arguments)
-        own = least_time(lambda: ops.nearest_centre(*arguments), time.perf_counter)  # noqa: B023
-        blas = least_time(lambda: np.matmul(X, centres.T, out=out), time.perf_counter)  # noqa: B023
+        own = least_time(lambda: ops.nearest_centre(*arguments))  # noqa: B023
+        blas = least_time(lambda: np.matmul(X, centres.T, out=out))  # noqa: B023
         time.sleep(0.3)
         print(
             f"| {n:,} x {d}, {k} | {2e-9 * n * d * k / blas:.0f} | {2e-9 * n * d * k / own:.0f} |"
@@ -48,7 +48,7 @@ def scaling():
     for race in kmeans.RACES + dbscan.RACES:
         X = race.load()
         race.covey(X[:30_000])
-        many = least_time(lambda: race.covey(X), time.perf_counter)  # noqa: B023
+        many = least_time(lambda: race.covey(X))  # noqa: B023
         with covey.config_context(n_threads=1):
             shared.clear()
             began = time.perf_counter()

@@ -40,9 +40,10 @@ def ragged(X):
     [
         covey.KMeans(4, max_iter=15),
         covey.KMeans(6, init="k-means||", metric="cosine", max_iter=3),
+        covey.KMeans(6, init="coreset", max_iter=3),
         covey.MiniBatchKMeans(5, batch_size=200, max_iter=2),
     ],
-    ids=list("abc"),
+    ids=list("abcd"),
 )
 def test_centres(client, model):
     X, weights = reference.blobs(2000, 3, spread=2), np.arange(2000) % 3

@@ -36,10 +36,11 @@ def store(request, tmp_path):
     [
         covey.KMeans(4, max_iter=12),
         covey.KMeans(6, init="k-means||", metric="cosine", max_iter=4),
+        covey.KMeans(6, init="coreset", max_iter=4),
         covey.KMeans(3, init=np.zeros((3, 12)), max_iter=2),
         covey.MiniBatchKMeans(5, init="random", batch_size=50, max_iter=1),
     ],
-    ids=list("abcd"),
+    ids=list("abcde"),
 )
 def test_the_same_model(store, model):
     X, weights = reference.blobs(3000, 12, spread=3, dtype=np.float16), np.arange(3000) % 4

@@ -9,7 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import covey
 from covey import BisectingKMeans, KMeans, MiniBatchKMeans
+from covey.data import Random, read_rows
 from covey.partition.batches import RunningMeans
+from covey.partition.seeding import coreset_seeds
 from tests import reference
 from tests.backends import CPU, host
 
@@ -68,7 +70,7 @@ def test_an_emptied_centre_moves_to_the_farthest_row(backend):
 
 @pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
 @pytest.mark.parametrize(
-    "init", ["k-means++", "k-means||", "random", np.zeros((12, 2))], ids=list("abcd")
+    "init", ["k-means++", "k-means||", "coreset", "random", np.zeros((12, 2))], ids=list("abcde")
 )
 def test_no_cluster_is_empty_among_duplicates(backend, estimator, init):
     X = np.r_[np.zeros((700, 2)), np.ones((90, 2)), reference.blobs(10, 2)]
@@ -175,7 +177,7 @@ def test_kmeans_plusplus(backend):
     assert sorted(host(rows) // 30) == list(range(8)) and weights[host(rows)].all()
 
 
-@pytest.mark.parametrize("init", ["random", "k-means||"])
+@pytest.mark.parametrize("init", ["random", "k-means||", "coreset"])
 def test_refinement_finds_every_cluster(backend, init):
     true = 8.0 * np.indices((5, 5)).reshape(2, -1).T
     X = true.repeat(30, axis=0) + np.random.default_rng(0).normal(size=(750, 2))
@@ -186,6 +188,34 @@ def test_refinement_finds_every_cluster(backend, init):
     assert centroid_index(host(refined.cluster_centers_), true) == 0
     assert refined.inertia_ <= plain.inertia_
     assert init != "random" or centroid_index(host(plain.cluster_centers_), true) > 0
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_coreset_has_the_rare_remote_clusters(weighted):
+    random = np.random.default_rng(0)
+    true = np.array([[0.0, 0], [9, 0], [0, 9], [9, 9], [5000, 0], [0, -5000]])
+    X = true.repeat([50_000] * 4 + [2, 1], axis=0) + random.normal(size=(200_003, 2))
+    weights = random.integers(1, 5, len(X)) if weighted else None
+    for seed in range(10):
+        model = KMeans(6, init="coreset", max_iter=1, refine=False, random_state=seed)
+        assert centroid_index(model.fit(X, sample_weight=weights).cluster_centers_, true) == 0
+
+
+def test_a_coreset_weighs_its_rows_fairly():
+    # Most of the rows that are drawn by cost come from the tail, which must not pull the centre.
+    X = np.random.default_rng(0).lognormal(size=(100_000, 1))
+    with read_rows(X, job="centres") as rows:
+        centres = [coreset_seeds(rows, 1, Random(seed))[0, 0] for seed in range(20)]
+    assert_allclose(centres, X.mean(), rtol=0.05)
+
+
+def test_a_starved_centre_of_wide_rows_goes_to_split_a_cluster():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 100))
+    X[::2, :4] += 2
+    X[0] *= 1.5
+    model = MiniBatchKMeans(2, init=np.array([X.mean(axis=0), X[0]]), random_state=0).fit(X)
+    assert np.bincount(model.labels_).min() > 2500
 
 
 def test_a_given_start_is_refined_only_on_request(backend):

@@ -129,7 +129,7 @@ def test_a_ctrl_c_that_wakes_no_wait_is_still_heard():
     def kernel(tasks):
         time.sleep(0.3)  # the caller is waiting by now
         signal.pthread_kill(threading.get_ident(), signal.SIGINT)
-        while tasks[0] < tasks[1]:
+        while tasks[0][pool.N_TASKS]:
             time.sleep(0.01)
 
     try:

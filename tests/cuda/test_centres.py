@@ -118,8 +118,10 @@ def test_seeder(cupy, weighted):
     X = random.normal(size=(390, 11)) + 1e9
     X[100:300] = X[0]
     weights = random.integers(3, size=390).astype(float) if weighted else None
-    ours = kernels.seeder(cupy.asarray(X), cupy.asarray(weights) if weighted else None, 0, 4)
-    oracle = portable.seeder(X, weights, 0, 4)
+    ours = kernels.seeder(
+        cupy.asarray(X), cupy.asarray(weights) if weighted else None, 0, portable.extent(X), 4
+    )
+    oracle = portable.seeder(X, weights, 0, portable.extent(X), 4)
     for position in range(3):
         uniforms = np.r_[0.0, random.random(3), 1 - 1e-12]
         drawn = ours.draw(cupy.asarray(uniforms))
@@ -131,7 +133,7 @@ def test_seeder(cupy, weighted):
 
 def test_draws_span_many_scans_and_avoid_rows_that_cost_nothing(cupy):
     n, costly = 2**19 + 5, [3, 2**18 - 1, 2**18 + 200]
-    seeder = kernels.seeder(cupy.zeros((1, 1)), None, 0, 2)
+    seeder = kernels.seeder(cupy.zeros((1, 1)), None, 0, portable.extent(np.zeros((1, 1))), 2)
     assert seeder.draw(cupy.asarray([0.5])).get() == [0]
     closest = np.zeros(n)
     closest[costly] = 1

@@ -105,11 +105,32 @@ def test_sums_are_exact_after_rows_leave(backend, d):
         assert sum(map(Fraction, sums[:, group, c])) == sum(map(Fraction, values[new == group, c]))
 
 
+@pytest.mark.parametrize("spherical", [False, True])
+@pytest.mark.parametrize("counted", [False, True])
+def test_means(backend, spherical, counted):
+    random = np.random.default_rng(0)
+    X, groups = random.normal(size=(60, 11)), random.integers(3, size=60, dtype=np.int32)
+    centres, counts = random.normal(size=(4, 11)), np.array([0.0, 2, 7, 1]) * counted
+    rows, ops = backend.array(X), ops_for(backend.array(X))
+    grid = SumGrid.for_rows(60, ops.extent(rows))
+    sums = ops.move_rows(grid.zeros(4, rows), grid, rows, None, None, backend.array(groups))
+    found = ops.means(
+        sums, grid, backend.array(centres), spherical, backend.array(counts) if counted else None
+    )
+    expected = centres.copy()
+    for g in range(3):
+        mean = np.r_[X[groups == g], np.tile(centres[g], (int(counts[g]), 1))].mean(axis=0)
+        expected[g] = mean / np.linalg.norm(mean) if spherical else mean
+    assert_allclose(host(found.centres), expected, rtol=1e-12)
+    assert_array_equal(host(found.weights), np.bincount(groups, minlength=4))
+    assert_allclose(host(found.shifts), [*((expected - centres) ** 2).sum(axis=1)[:3], np.inf])
+
+
 @pytest.mark.parametrize(("d", "trials"), [(2, 3), (9, 11), (70, 8)])
 def test_seeder(backend, d, trials):
     X, random = reference.blobs(1500, d, 9), np.random.default_rng(0)
     weights, rows = random.uniform(0.5, 2, 1500), backend.array(X)
-    seeder = ops_for(rows).seeder(rows, backend.array(weights), 7, 12)
+    seeder = ops_for(rows).seeder(rows, backend.array(weights), 7, ops_for(rows).extent(rows), 12)
     closest = cdist(X, X[7:8], "sqeuclidean")[:, 0]
     for step in range(11):
         uniforms, running = random.random(trials), np.cumsum(closest * weights)
@@ -129,7 +150,8 @@ def test_rival_gains_are_exact(backend, kind, d):
     X = hard_rows(kind, 700, d, d).astype(float)[1:]
     X[2] = X[1] * (1 + 1e-9)
     rows, closest = backend.array(X), cdist(X, X[9:10], "sqeuclidean")[:, 0]
-    gains = ops_for(rows).seeder(rows, None, 9, 2).gains(backend.array(np.array([1, 2])))
+    seeder = ops_for(rows).seeder(rows, None, 9, ops_for(rows).extent(rows), 2)
+    gains = seeder.gains(backend.array(np.array([1, 2])))
     expected = (closest - cdist(X[1:3], X, "sqeuclidean")).clip(min=0).sum(axis=1)
     assert_allclose(host(gains), expected, rtol=1e-12, atol=1e-15 * closest.sum())
 

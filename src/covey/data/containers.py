@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from covey.ops import Array, namespace
-from covey.ops.arrays import contiguous
-from covey.ops.dispatch import as_float32
+from covey.ops.dispatch import converted
 
 
 def as_array(values: Any, name: str) -> Array:
@@ -46,7 +45,7 @@ def as_floats(array: Array) -> Array:
         narrow = xp.iinfo(array.dtype).bits <= 16
     else:
         narrow = xp.finfo(array.dtype).bits <= 32
-    return as_float32(array) if narrow else contiguous(array, xp.float64)
+    return converted(array, xp.float32 if narrow else xp.float64)
 
 
 def place(index: Any, columns: Any = None) -> str:

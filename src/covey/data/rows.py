@@ -18,6 +18,7 @@ from covey.ops.arrays import (
     is_on_cuda,
     move,
 )
+from covey.ops.dispatch import take_rows
 
 # Inside these limits a weighted sum of squares neither overflows nor vanishes in float64.
 LARGEST, SMALLEST = 1e100, 1e-100
@@ -116,7 +117,7 @@ class Rows:
     def take(self, indices: Array) -> "Rows":
         """Some rows, in memory."""
         weights = None if self.weights is None else self.xp.take(self.weights, indices)
-        X = self.X[indices] if sparse.issparse(self.X) else self.xp.take(self.X, indices, axis=0)
+        X = self.X[indices] if sparse.issparse(self.X) else take_rows(self.X, indices)
         return replace(self, X=X, weights=weights)
 
     def batches(self, indices: Array, size: int) -> Iterator["Rows"]:

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 
 from covey.ops.arrays import Array
 from covey.ops.distance import Distance
-from covey.ops.exact_sums import Extent, SumGrid
+from covey.ops.exact_sums import Extent, Means, SumGrid
 
 # A backend's own arrangement of some rows for searches. Only that backend reads it.
 Points: TypeAlias = Any
@@ -77,7 +77,20 @@ class Backend(Protocol):
         Groups are int32. The result may be `sums` itself, changed in place.
         """
 
-    def seeder(self, X: Array, weights: Array | None, first: int, k: int) -> Seeder:
+    def means(
+        self,
+        sums: Array,
+        grid: SumGrid,
+        centres: Array,
+        spherical: bool,
+        counts: Array | None = None,
+    ) -> Means:
+        """Each group's mean, or with `spherical` its direction. If it has none, its centre stays.
+
+        With `counts`, each centre is averaged in as a row of that weight.
+        """
+
+    def seeder(self, X: Array, weights: Array | None, first: int, extent: Extent, k: int) -> Seeder:
         """A `Seeder` with row `first` as its one seed, and room for `k`."""
 
     def arrange(self, X: Array, distance: Distance, extent: Extent) -> Points:

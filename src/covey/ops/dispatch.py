@@ -18,6 +18,7 @@ from covey.ops.contract import Backend
 _TINY_ROWS, _TINY_NUMBERS = 2048, 2**20
 # A program that makes more tiny calls than this is better off with the kernels.
 _PATIENCE = 32
+_FEWEST_COPIED = 2**12  # NumPy copies fewer numbers sooner than a kernel starts
 _tiny_calls = itertools.count()
 
 
@@ -56,9 +57,13 @@ def backend_for_distances(X: Array, job: str) -> Backend:
 
 
 def _unless_tiny(kernels: Any, job: str, rows: int, columns: int) -> Any:
-    tiny = get_config().backend == "auto" and rows <= _TINY_ROWS and rows * columns <= _TINY_NUMBERS
+    tiny = get_config().backend == "auto" and _is_tiny(rows, columns)
     worth_it = not tiny or kernels.is_compiled(job) or next(_tiny_calls) >= _PATIENCE
     return kernels if worth_it else portable
+
+
+def _is_tiny(rows: int, columns: int) -> bool:
+    return rows <= _TINY_ROWS and rows * columns <= _TINY_NUMBERS
 
 
 def family(name: str, ops: Backend, X: Array) -> Any:
@@ -70,17 +75,30 @@ def family(name: str, ops: Backend, X: Array) -> Any:
     return family_for(name, X)
 
 
-def as_float32(array: Array) -> Array:
-    """`array`, of a type whose every value float32 holds, as float32 in C order."""
-    is_large = isinstance(array, np.ndarray) and array.size > _TINY_NUMBERS
-    is_plain = (
-        is_large and array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned
-    )
-    if is_plain and array.itemsize < 4 and get_config().backend != "portable":
-        from covey.ops.cpu.widen import widen
+def converted(array: Array, dtype: Any) -> Array:
+    """`contiguous`, for an array of real numbers and a float type, by a kernel where that pays."""
+    if _is_worth_a_kernel(array, array) and array.itemsize <= 8 and array.dtype.isnative:
+        from covey.ops.cpu.copies import as_floats
 
-        return widen(np.asarray(array))
-    return contiguous(array, namespace(array).float32)
+        if array.dtype != dtype or not array.flags.c_contiguous:
+            return as_floats(np.asarray(array), dtype)
+    return contiguous(array, dtype)
+
+
+def take_rows(X: Array, indices: Array) -> Array:
+    """``X[indices]``, for checked rows and indices that are in range."""
+    if _is_worth_a_kernel(X, indices) and X.flags.c_contiguous:
+        from covey.ops.cpu import copies
+
+        return copies.take_rows(X, indices)
+    return namespace(X).take(X, indices, axis=0)
+
+
+def _is_worth_a_kernel(X: Array, copied: Array) -> bool:
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or not X.flags.aligned:
+        return False
+    is_large = copied.shape[0] * (X.shape[1] + 4) >= _FEWEST_COPIED and not _is_tiny(*X.shape)
+    return is_large and get_config().backend != "portable"
 
 
 def sent_ahead(chunks: Iterator[np.ndarray], device: str | None) -> Iterator[Array]:

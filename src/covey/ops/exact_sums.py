@@ -29,6 +29,14 @@ class Extent(NamedTuple):
         )
 
 
+class Means(NamedTuple):
+    """What the sums of some groups give."""
+
+    centres: Array
+    weights: Array
+    shifts: Array  # how far each centre moved, squared; infinite for a group with no weight
+
+
 class SumGrid(NamedTuple):
     """The layout of exact sums: float64 of shape (parts, groups, d + 1).
 

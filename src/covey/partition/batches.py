@@ -3,12 +3,12 @@
 from typing import Any
 
 from covey.data import Rows
+from covey.distances.transforms import unit_length
 from covey.ops import Array, Extent, SumGrid
 from covey.partition.distinct import far_candidates, farthest_rows, replace_centres
-from covey.partition.lloyd import cluster_means
 from covey.partition.splits import sums_by_group
 
-_TRACE = 2.0**-600
+_TOWARD_ROW = 0.25
 
 
 class RunningMeans:
@@ -24,26 +24,20 @@ class RunningMeans:
 
         `grid` must have room for all the batches until the next `reassign`.
         """
-        xp, ops = batch.xp, batch.ops
+        ops = batch.ops
         if self._sums is None:
-            # A vanishing count lets one division serve the centres that have had no row too.
-            self._counted, self._kept = self.counts, xp.where(self.counts > 0, self.counts, _TRACE)
-            self._totals = self.centres * self._kept[:, None]
+            self._before = self.centres, self.counts
             self._sums = grid.zeros(self.centres.shape[0], batch.X)
         labels = ops.nearest_centre(batch.X, self.centres, self._extent)
         squares = ops.paired_squares(batch.X, self.centres, labels)
         self._sums = ops.move_rows(self._sums, grid, batch.X, batch.weights, None, labels)
-        totals, weights = grid.totals(self._sums)
-        self.counts = self._counted + weights
-        centres = self._totals + totals
-        centres /= (self._kept + weights)[:, None]
-        if self._spherical:
-            centres = cluster_means(centres, weights, self.centres, spherical=True)
-        self.centres = centres
+        centres, counts = self._before
+        self.centres, weights, _ = ops.means(self._sums, grid, centres, self._spherical, counts)
+        self.counts = counts + weights
         return squares
 
     def reassign(self, batch: Rows, squares: Array, ratio: float, give_up: bool = False) -> None:
-        """Move starved centres to rows of `batch`, where that pays.
+        """Move starved centres to places among the rows of `batch`, where that pays.
 
         A centre is starved if its count is below `ratio` times the largest. Giving its rows, and
         one more, to the next centre must cost less than the move saves. So the centre of a rare,
@@ -76,11 +70,16 @@ class RunningMeans:
     def _best_places(
         self, batch: Rows, squares: Array, count: int, unit: Any
     ) -> tuple[Array, Array]:
-        """Up to `count` rows, best first, and what a centre there would save on the rows seen."""
+        """Up to `count` places, best first, and what a centre there would save on the rows seen."""
         xp, ops = batch.xp, batch.ops
         _, far = farthest_rows(batch, [far_candidates(batch, squares, count)], count)
-        typical = batch.arange(batch.n)[:: max(1, batch.n // (2 * count + 8))]
-        places = xp.concat([far, batch.values_at(typical)])
+        typical = batch.values_at(batch.arange(batch.n)[:: max(1, batch.n // (2 * count + 8))])
+        own = ops.nearest_centre(batch.stored(typical), self.centres, self._extent)
+        # In many dimensions a row is nearer to no other row than a mean is, but a place a short way
+        # from the mean toward it splits the cluster.
+        means = xp.take(self.centres, own, axis=0)
+        splits = means + _TOWARD_ROW * (typical - means)
+        places = xp.concat([far, unit_length(splits) if self._spherical else splits])
         nearest = ops.nearest_centre(batch.X, places, self._extent)
         left = ops.paired_squares(batch.X, places, nearest)
         # Other rows stand for their share of all those seen. A place's own may be a lone outlier.

@@ -13,7 +13,6 @@ from covey.ops import Array, to_host
 from covey.ops.portable.halves import sides
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 from covey.partition.centre_model import CentreModel, counted, in_geometry, labelled_cost
-from covey.partition.lloyd import cluster_means
 from covey.partition.splits import Node, Splitter
 
 _STRATEGIES = {"biggest_inertia": attrgetter("cost"), "largest_cluster": attrgetter("weight")}
@@ -176,8 +175,8 @@ def _root(splitter: Splitter) -> Node:
     rows, grid, xp = splitter.rows, splitter.grid, splitter.rows.xp
     labels = xp.zeros(rows.n, dtype=xp.int32, device=rows.device)
     sums = rows.ops.move_rows(grid.zeros(1, rows.X), grid, rows.X, rows.weights, None, labels)
-    totals, weights = grid.totals(sums)
-    mean = cluster_means(totals, weights, rows.values_at(rows.arange(1)), splitter.spherical)
+    first = rows.values_at(rows.arange(1))
+    mean, weights, _ = rows.ops.means(sums, grid, first, splitter.spherical)
     cost = float(labelled_cost(rows, mean, False, labels))
     return Node(rows.arange(rows.n), mean[0, :], float(weights[0]), cost)
 

@@ -25,9 +25,8 @@ class _Notes(NamedTuple):
 class BlockSeeder:
     """A `covey.ops.contract.Seeder` that can also take many seeds at once."""
 
-    def __init__(self, rows: Rows, first: Array) -> None:
-        self._rows, self._name = rows, uuid.uuid4().hex
-        self.seeds = rows.values_at(first)
+    def __init__(self, rows: Rows, seeds: Array) -> None:
+        self._rows, self._name, self.seeds = rows, uuid.uuid4().hex, seeds
 
     def add(self, indices: Array) -> None:
         self.seeds = self._rows.xp.concat([self.seeds, self._rows.values_at(indices)])
@@ -36,8 +35,9 @@ class BlockSeeder:
         rows, xp = self._rows, self._rows.xp
         firsts, totals = zip(*rows.map(_block_total, self._job()), strict=True)
         running = to_host(xp.stack(totals)).cumsum().tolist()
+        self.cost = running[-1]  # as of the last draw
         spans = dict(zip(firsts, zip([0.0, *running], running, strict=False), strict=True))
-        return rows.add(_block_draws, self._job(), spans, uniforms * running[-1])
+        return rows.add(_block_draws, self._job(), spans, uniforms * self.cost)
 
     def gains(self, candidates: Array) -> Array:
         self._candidates = self._rows.values_at(candidates)

@@ -26,9 +26,9 @@ class KMeans(CentreModel):
         None takes the number from `init`, which must then be a `Canopy` or an array.
     init : str, array of shape (n_clusters, d), Canopy or callable, default="auto"
         "k-means++" is greedy k-means++, which makes a pass over the data for each centre.
-        "k-means||" makes a few passes in all. "auto" takes it if ``n * d`` is at least 2**24 and
-        `n_clusters` at least 16, and otherwise "k-means++". "random" draws rows by weight. A
-        callable is called as ``init(X, n_clusters, random_state)``.
+        "k-means||" makes a few passes in all, and "coreset" makes one. "auto" takes whichever of
+        the three is quickest for the size of `X`. "random" draws rows by weight. A callable is
+        called as ``init(X, n_clusters, random_state)``.
     n_init : int or "auto", default="auto"
         The starts to try; the cheapest result is kept. "auto" is 10 for "random" or a callable,
         and otherwise 1.

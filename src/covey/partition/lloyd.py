@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from covey.config import config_context, get_config
 from covey.data import Rows
-from covey.distances.transforms import unit_length
-from covey.ops import Array, Extent, SumGrid, namespace
+from covey.ops import Array, Extent, SumGrid
 from covey.ops.contract import Assigner
 from covey.partition.distinct import distinct_rows, far_candidates, farthest_rows, replace_centres
 
@@ -100,33 +99,25 @@ class Lloyd:
         xp = self.rows.xp
         for n_iter in range(1, max_iter + 1):
             self.assign(centres)
-            moved = self.means(centres)
-            shift = xp.sum(xp.square(moved - centres))
-            # One number tells both things, and so costs one wait for the device.
-            shift = float(xp.where(xp.min(self.weights) > 0, shift, -1.0))
-            if shift < 0:
+            # One number tells both the shift and whether any cluster is empty: one wait, not two.
+            shift = float(xp.sum(self.means.shifts))
+            if shift == math.inf:
                 filled = self._fill_empty(centres)
                 if self.n_filled < self.k:
                     return self._solution(filled, n_iter)
-                moved = self.means(filled)
-                shift = float(xp.sum(xp.square(moved - centres)))
+                shift = float(xp.sum(xp.square(self.means.centres - centres)))
             tick()
             if shift == 0:
                 return self._solution(centres, n_iter)
-            centres = moved
+            centres = self.means.centres
             if tol > 0 and shift <= tol * self.variance:
                 break
         return self.finish(centres, n_iter)
 
     def assign(self, centres: Array) -> None:
-        """Give each row to its nearest centre, and set each cluster's `totals` and `weights`."""
-        self.totals, self.weights = self.job.grid.totals(
-            self.rows.add(_block_sums, self.job, centres)
-        )
-        self.n_filled = self.k
-
-    def means(self, centres: Array) -> Array:
-        return cluster_means(self.totals, self.weights, centres, self.spherical)
+        """Give each row to its nearest centre, and set the clusters' `sums` and `means`."""
+        self.sums, self.n_filled = self.rows.add(_block_sums, self.job, centres), self.k
+        self.means = self.rows.ops.means(self.sums, self.job.grid, centres, self.spherical)
 
     def finish(self, centres: Array, n_iter: int) -> Solution:
         """The solution with these centres, once none of them is without rows."""
@@ -139,8 +130,8 @@ class Lloyd:
     @cached_property
     def variance(self) -> float:
         """The mean of the columns' weighted variances, from the sums of any `assign`."""
-        xp, weight = self.rows.xp, self.rows.xp.sum(self.weights)
-        mean = xp.sum(self.totals, axis=0, keepdims=True) / weight
+        totals, weight = self.job.grid.totals(self.rows.xp.sum(self.sums, axis=1, keepdims=True))
+        mean, weight = totals / weight, weight[0]
         return float(self.rows.add(_block_spread, mean) / weight) / self.rows.d
 
     @cached_property
@@ -156,7 +147,7 @@ class Lloyd:
         rows, xp = self.rows, self.rows.xp
         # A centre on a row keeps that row, so each round fills at least one for good.
         for _ in range(self.k):
-            empty = self.weights == 0
+            empty = self.means.weights == 0
             count = int(xp.count_nonzero(empty))
             if count == 0:
                 break
@@ -169,13 +160,3 @@ class Lloyd:
             centres = replace_centres(centres, empty, far, rows)
             self.assign(centres)
         return centres
-
-
-def cluster_means(totals: Array, weights: Array, previous: Array, spherical: bool) -> Array:
-    """Each cluster's mean, or its mean direction. A cluster that has none keeps its centre."""
-    xp = namespace(totals)
-    means = totals / xp.where(weights > 0, weights, 1.0)[:, None]
-    if spherical:
-        means = unit_length(means)
-        weights = xp.vecdot(means, means)
-    return xp.where((weights > 0)[:, None], means, previous)

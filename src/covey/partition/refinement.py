@@ -17,9 +17,9 @@ from covey.ops import SQUARED_EUCLIDEAN, Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.ops.portable.halves import sides
 from covey.partition.centre_model import is_cheaper
-from covey.partition.lloyd import Lloyd, Solution, cluster_means
+from covey.partition.lloyd import Lloyd, Solution
 
-_HALVING_STEPS, _TRIAL_STEPS, _SAMPLE_PER_CLUSTER = 3, 4, 128
+_HALVING_STEPS, _TRIAL_STEPS, _SAMPLE_PER_CLUSTER = 3, 4, 64
 # The passes that the trials may make, however few the first run needed.
 _LEAST_PASSES = 24
 # A move whose gain is this share of its cost is tried, since the neighbours settling adds more.
@@ -53,8 +53,9 @@ def refine(
         return start
     best, n_iter, most_moves, plan = start, start.n_iter, lloyd.k, None
     last = min(n_iter + max(n_iter // 2, _LEAST_PASSES), max_iter - _TRIAL_STEPS)
+    sample = _sample(lloyd, random)
     while n_iter < last and most_moves > 0:
-        plan = plan or _plan(lloyd, best.centres, random)
+        plan = plan or _plan(lloyd, sample, best.centres, random)
         certain = sum(move.is_certain for move in plan.moves)
         count = min(certain or len(plan.moves), most_moves)
         if count == 0:
@@ -71,14 +72,21 @@ def refine(
     return best._replace(n_iter=n_iter)
 
 
-def _plan(lloyd: Lloyd, centres: Array, random: Random) -> _Plan:
+def _sample(lloyd: Lloyd, random: Random) -> Rows:
+    """A sample is enough to propose moves, since all the rows then judge them."""
+    rows, size = lloyd.rows, _SAMPLE_PER_CLUSTER * lloyd.k + 2048
+    if rows.n > size:
+        return replace(rows.take(RowSampler(rows, random).draw(size)), weights=None)
+    return rows.take(rows.arange(rows.n))
+
+
+def _plan(lloyd: Lloyd, sample: Rows, centres: Array, random: Random) -> _Plan:
     xp, k = lloyd.rows.xp, lloyd.k
     lloyd.assign(centres)
-    totals, weights = lloyd.totals, lloyd.weights
-    partners, costs = _cheapest_merges(lloyd.rows, centres, weights)
-    both = totals + xp.take(totals, partners, axis=0), weights + xp.take(weights, partners)
-    merged = cluster_means(*both, centres, lloyd.spherical)
-    halves, gains = _halve(lloyd, centres, random)
+    partners, costs = _cheapest_merges(lloyd.rows, centres, lloyd.means.weights)
+    both = lloyd.sums + xp.take(lloyd.sums, partners, axis=1)
+    merged = lloyd.rows.ops.means(both, lloyd.job.grid, centres, lloyd.spherical).centres
+    halves, gains = _halve(lloyd, sample, centres, random)
     found = to_host(xp.stack([xp.astype(partners, xp.float64), costs, gains])).tolist()
     values = xp.concat([centres, merged, halves[:k, :], halves[k:, :]])
     return _Plan(_pair_up(*found), values)
@@ -97,31 +105,22 @@ def _cheapest_merges(rows: Rows, centres: Array, weights: Array) -> tuple[Array,
     return xp.concat(partners), xp.concat(costs)
 
 
-def _halve(lloyd: Lloyd, centres: Array, random: Random) -> tuple[Array, Array]:
-    """The means of every cluster's two halves after a few steps of 2-means, and what they gain.
-
-    A sample is enough to propose moves, since all the rows then judge them.
-    """
-    rows, xp, k, size = lloyd.rows, lloyd.rows.xp, lloyd.k, _SAMPLE_PER_CLUSTER * lloyd.k + 2048
-    sampler, ops = RowSampler(rows, random), rows.ops
-    if rows.n > size:
-        sample = replace(rows.take(sampler.draw(size)), weights=None)
-    else:
-        sample = rows.take(rows.arange(rows.n))
+def _halve(lloyd: Lloyd, sample: Rows, centres: Array, random: Random) -> tuple[Array, Array]:
+    """The means of every cluster's two halves after a few steps of 2-means, and what they gain."""
+    xp, ops, k = sample.xp, sample.ops, lloyd.k
     clusters, grid = ops.nearest_centre(sample.X, centres, lloyd.job.extent), sample.sum_grid()
     # Rows lie along the directions in which the data varies, so the first cut faces a random row.
-    faced = rows.values_at(sampler.draw(k))
+    faced = sample.values_at(RowSampler(sample, random).draw(k))
     halves, old = xp.concat([faced, 2 * centres - faced]), None
     sums, unsplit = grid.zeros(2 * k, sample.X), xp.concat([centres, centres])
     for _ in range(_HALVING_STEPS):
         new = sides(ops, sample.X, clusters, halves)
         sums, old = ops.move_rows(sums, grid, sample.X, sample.weights, old, new), new
-        totals, weights = grid.totals(sums)
-        halves = cluster_means(totals, weights, unsplit, lloyd.spherical)
+        halves, weights, _ = ops.means(sums, grid, unsplit, lloyd.spherical)
     both = weights[:k] + weights[k:]
     share = weights[:k] / xp.where(both > 0, both, 1.0)
     squares = xp.sum(xp.square(halves[:k, :] - halves[k:, :]), axis=1)
-    return halves, squares * share * (1 - share) * lloyd.weights
+    return halves, squares * share * (1 - share) * lloyd.means.weights
 
 
 def _pair_up(partners: list[float], costs: list[float], gains: list[float]) -> list[_Move]:

@@ -1,11 +1,13 @@
 """The starts of k-means."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from covey.data import Random, Rows, read_rows
 from covey.data.blocks import Blocks
 from covey.data.randomness import RowSampler
+from covey.data.sparse_rows import SparseRows
 from covey.estimator import check_cluster_count
 from covey.ops import Array
 from covey.ops.contract import Seeder
@@ -15,6 +17,11 @@ from covey.partition.lloyd import Lloyd
 
 _MOST_TRIALS = 32
 _OVERSAMPLING_ROUNDS = 5
+# From this size on, a pass over the rows for each centre costs more than k-means|| does in all.
+_LARGE_DATA, _MANY_CENTRES = 2**24, 16
+# With fewer numbers read in all those passes, they cost less than a coreset's many small steps.
+_WORTH_A_CORESET = 2**26
+_LARGEST_CORESET = 2**25  # numbers, which are held in memory wherever the rows are
 
 
 def kmeans_plusplus(
@@ -77,19 +84,19 @@ def greedy_seeds(rows: Rows, k: int, random: Random, trials: int | None = None) 
     """The indices of `k` seeds. Each is the best of a few rows that were drawn by their cost."""
     xp = rows.xp
     uniforms = random.uniform(rows, k, trials or 2 + int(math.log(k)))
-    seeds = [RowSampler(rows, random).draw(1)]
+    first = RowSampler(rows, random).draw(1)
     if isinstance(rows, Blocks):
-        seeder: Seeder = BlockSeeder(rows, seeds[0])
+        seeder: Seeder = BlockSeeder(rows, rows.values_at(first))
     else:
-        seeder = rows.ops.seeder(rows.X, rows.weights, int(seeds[0][0]), k)
+        seeder = rows.ops.seeder(rows.X, rows.weights, int(first[0]), rows.extent, k)
+    tried, winners = [xp.broadcast_to(first, uniforms.shape[1:])], [xp.argmax(first)]
     for step in range(1, k):
-        candidates = seeder.draw(uniforms[step, :])
-        gains = seeder.gains(candidates)
+        tried.append(seeder.draw(uniforms[step, :]))
+        gains = seeder.gains(tried[-1])
         # Two rows that only gain each other gain the same, and rounding must not choose.
-        best = xp.argmax(xp.astype(gains >= xp.max(gains) * (1 - 1e-9), xp.int8))
-        seeder.accept(best)
-        seeds.append(xp.take(candidates, xp.reshape(best, (1,))))
-    return xp.concat(seeds)
+        winners.append(xp.argmax(xp.minimum(gains, xp.max(gains) * (1 - 1e-9))))
+        seeder.accept(winners[-1])
+    return xp.take(xp.concat(tried), rows.arange(k) * uniforms.shape[1] + xp.stack(winners))
 
 
 def parallel_seeds(rows: Rows, k: int, random: Random) -> Array:
@@ -98,11 +105,51 @@ def parallel_seeds(rows: Rows, k: int, random: Random) -> Array:
     Each round draws `k` more rows by their cost. All these, weighted by the rows nearest to them,
     are then clustered in memory.
     """
-    seeder = BlockSeeder(rows, RowSampler(rows, random).draw(1))
+    seeder = BlockSeeder(rows, rows.values_at(RowSampler(rows, random).draw(1)))
     for _ in range(_OVERSAMPLING_ROUNDS):
         seeder.add(seeder.draw(random.uniform(rows, k)))
     sample = rows.holding(seeder.seeds, seeder.seed_weights()).with_weight()
     if sample.n <= k:  # Lloyd's algorithm moves the repeats
         return sample.values_at(rows.arange(k) % sample.n)
-    centres = sample.values_at(greedy_seeds(sample, k, random))
-    return Lloyd(sample, k, rows.extent).run(centres, 10, 0.0, lambda: None).centres
+    return _settled(sample, sample.values_at(greedy_seeds(sample, k, random)))
+
+
+def coreset_seeds(rows: Rows, k: int, random: Random) -> Array:
+    """`k` centres from a weighted sample whose cost is like that of all the rows, for one pass.
+
+    Half of it is drawn by weight. The other half is drawn by its cost to the first half's seeds, so
+    that it has any rare, remote cluster (Bachem, Lucic and Krause, arXiv 1703.06476).
+    """
+    xp, size = rows.xp, _coreset_half(k)
+    common = RowSampler(rows, random).draw(size)
+    seeds = seeds_by_size(replace(rows.take(common), weights=None), k, random)
+    seeder = BlockSeeder(rows, seeds)
+    sample = rows.take(xp.concat([common, seeder.draw(random.uniform(rows, size))]))
+    squares = rows.ops.paired_squares(
+        sample.X, seeds, rows.ops.nearest_centre(sample.X, seeds, rows.extent)
+    )
+    mean = seeder.cost / (rows.n if rows.weights is None else float(xp.sum(rows.weights)))
+    # A row stands for as many fewer rows as it was likelier to be drawn.
+    sample = replace(sample, weights=mean / (mean + squares) if mean > 0 else None)
+    return _settled(sample, seeds_by_size(sample, k, random))
+
+
+def seeds_by_size(rows: Rows, k: int, random: Random) -> Array:
+    """`k` centres by whichever start is quickest for this many rows."""
+    fits = 2 * _coreset_half(k) <= min(rows.n / 4, _LARGEST_CORESET / rows.d)
+    if fits and rows.n * (rows.d + 12) * (k - 3) >= _WORTH_A_CORESET:
+        return coreset_seeds(rows, k, random)
+    # k-means|| holds 5 k dense rows, which sparse data may have no room for.
+    if rows.n * rows.d >= _LARGE_DATA and k >= _MANY_CENTRES and not isinstance(rows, SparseRows):
+        return parallel_seeds(rows, k, random)
+    return rows.values_at(greedy_seeds(rows, k, random))
+
+
+def _coreset_half(k: int) -> int:
+    return 32 * k + 2048
+
+
+def _settled(sample: Rows, centres: Array) -> Array:
+    return (
+        Lloyd(sample, centres.shape[0], sample.extent).run(centres, 10, 0.0, lambda: None).centres
+    )

@@ -6,15 +6,19 @@ from sklearn.base import BaseEstimator, clone
 
 from covey.data import Random, Rows, read_array
 from covey.data.blocks import Blocks
-from covey.data.sparse_rows import SparseRows
 from covey.distances.transforms import unit_length
 from covey.estimator import check_cluster_count
 from covey.ops import Array
 from covey.parameters import ParameterError, check_choice, check_integer
-from covey.partition.seeding import greedy_seeds, parallel_seeds
+from covey.partition.seeding import coreset_seeds, greedy_seeds, parallel_seeds, seeds_by_size
 
-# From this size on, a pass over the rows for each centre costs more than k-means|| does in all.
-_LARGE_DATA, _MANY_CENTRES = 2**24, 16
+_NAMED = {
+    "auto": seeds_by_size,
+    "k-means++": lambda rows, k, random: rows.values_at(greedy_seeds(rows, k, random)),
+    "k-means||": parallel_seeds,
+    "coreset": coreset_seeds,
+    "random": lambda rows, k, random: rows.values_at(random.distinct_rows(rows, k)),
+}
 
 
 class Starts:
@@ -23,7 +27,7 @@ class Starts:
     def __init__(self, init: Any, n_init: Any, k: Any, random_runs: int) -> None:
         self.init, self.name = init, None
         if isinstance(init, str):
-            self.name = check_choice("init", init, ("auto", "k-means++", "k-means||", "random"))
+            self.name = check_choice("init", init, tuple(_NAMED))
         is_model = isinstance(init, BaseEstimator)
         self.is_array = not (self.name or is_model or callable(init))
         is_free = k is None and (is_model or self.is_array)
@@ -35,15 +39,8 @@ class Starts:
 
     def draw(self, rows: Rows, random: Random, spherical: bool) -> Array:
         """One set of starting centres."""
-        # k-means|| holds 5 k dense rows, which sparse data may have no room for.
-        is_large = rows.n * rows.d >= _LARGE_DATA and self.k >= _MANY_CENTRES
-        is_large = is_large and not isinstance(rows, SparseRows)
-        if self.name == "random":
-            return rows.values_at(random.distinct_rows(rows, self.k))
-        if self.name == "k-means||" or (self.name == "auto" and is_large):
-            centres = parallel_seeds(rows, self.k, random)
-        elif self.name:
-            return rows.values_at(greedy_seeds(rows, self.k, random))
+        if self.name:
+            centres = _NAMED[self.name](rows, self.k, random)
         else:
             centres = read_array(self._given(rows, random), rows, "init", (self.k or None, rows.d))
             check_cluster_count(centres.shape[0], rows)

@@ -9,6 +9,7 @@ from covey.ops.cpu.components import radius_components
 from covey.ops.cpu.counts import radius_counts
 from covey.ops.cpu.jit import is_ready
 from covey.ops.cpu.matrices import distance_sums, pairwise, store_pairs
+from covey.ops.cpu.means import means
 from covey.ops.cpu.neighbours import find_nearest, nearest
 from covey.ops.cpu.points import arrange, arrange_beside, subset
 from covey.ops.cpu.rows import extent, move_rows, paired_squares
@@ -20,6 +21,7 @@ __all__ = [
     "assigner",
     "distance_sums",
     "extent",
+    "means",
     "move_rows",
     "nearest",
     "nearest_centre",

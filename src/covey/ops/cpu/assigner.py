@@ -2,24 +2,28 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from covey.config import get_config
 from covey.ops.cpu import coarse
-from covey.ops.cpu.bounds import GROUPS_STEP, UP, Bounds
-from covey.ops.cpu.centre_search import Centres, Scratch, assign_rows
+from covey.ops.cpu.bounds import GROUPS_STEP, empty_bounds, find_rival_drift, with_drift
+from covey.ops.cpu.centre_search import Centres, Scratch, assign_rows, lay_out
 from covey.ops.cpu.frame import WIDEST_SUBTRACTED, centred_frame, slack_for
 from covey.ops.cpu.jit import aligned, frozen
 from covey.ops.cpu.lowering import MULTIPLIES_BYTES
 from covey.ops.cpu.order import kd_order
 from covey.ops.cpu.pool import chunks, run, threads_for
-from covey.ops.cpu.rows import paired_squares
-from covey.ops.cpu.tiles import ALL_LANES, pack, row_table
+from covey.ops.cpu.tiles import ALL_LANES, empty_tiles, row_table
 from covey.ops.cpu.vector import LANES
-from covey.ops.cpu.wide_search import WideCentres, WideScratch, assign_wide_rows
+from covey.ops.cpu.wide_search import (
+    CODED_PER_TASK,
+    WideCentres,
+    WideScratch,
+    assign_wide_rows,
+    code_centres,
+)
 from covey.ops.exact_sums import Extent
 
 MOST_CENTRES = 2**24  # as far as float32 counts
@@ -27,8 +31,7 @@ MOST_CENTRES = 2**24  # as far as float32 counts
 _NARROWEST_WIDE, _FEWEST_WIDE = 48, 7000
 # With this many centres and pairs, narrow centres are worth sorting into compact tiles.
 _FEWEST_SORTED, _FEWEST_SORTED_PAIRS = 160, 2**22
-_NONE = np.empty(0, np.float32)
-_NO_BOXES = np.empty((0, 0), np.float32)
+_NO_LABELS = frozen(np.empty(0, np.int32))
 
 
 def nearest_centre(X: np.ndarray, centres: np.ndarray, extent: Extent) -> np.ndarray:
@@ -40,108 +43,113 @@ class Assigner:
         if k > MOST_CENTRES:
             raise ValueError(f"There are {k:,} centres, and the limit is {MOST_CENTRES:,}.")
         n, d = X.shape
-        self._extent, self._slack = extent, slack_for(d)
+        self._extent = extent
         self._is_wide = _NARROWEST_WIDE <= d <= coarse.WIDEST and k * (d - 32) >= _FEWEST_WIDE
         self._sorts = (
             d <= WIDEST_SUBTRACTED and k >= _FEWEST_SORTED and n * k >= _FEWEST_SORTED_PAIRS
         )
-        groups = _group_count(n, d, k) if self._is_wide and keep_bounds else 1
-        self._upper = np.empty(n if keep_bounds else 0, np.float32)
-        self._lower = aligned((len(self._upper), groups), np.float32)
-        self._numbers = np.arange(k, dtype=np.int32)
-        self._work = n * (4 + d / 4 + k * (d + 6) / 110)
-        self._size = min(
-            max(n // (8 * threads_for(self._work)), LANES), 256 if groups > 1 else 4096
-        )
+        groups = _group_count(n, d, k) if self._is_wide and keep_bounds else 0
+        self._bounds = empty_bounds(n if keep_bounds else 0, groups)
+        self._work = n * (3 + d / 4 + k * (d + 6) / 110)
+        size = _round_up(chunks(n, 8 * threads_for(self._work)), LANES)
+        self._size = min(size, 256 if groups else 4096)
+        self._labels, self._slack = _NO_LABELS, slack_for(d)
         self._previous: np.ndarray | None = None
 
     def assign(self, X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        centres, previous = frozen(np.ascontiguousarray(centres)), self._previous
-        if previous is None:
-            self._frame = centred_frame(centres, self._extent, X.dtype)
-        search, packed, scratch = (self._wide if self._is_wide else self._narrow)(centres)
-        if previous is None:
-            self._labels, drifts = self._first_guess(X, packed), (_NONE, _NONE)
-        else:
-            self._labels, drifts = self._labels.copy(), self._drifts(centres, previous)
-        args = (
-            self._size,
-            frozen(X),
-            packed,
-            Bounds(self._upper, self._lower, *drifts),
-            self._labels,
-        )
-        run(search, chunks(len(X), self._size), self._work, *args, scratch=scratch)
-        self._previous = centres
-        return self._labels
+        centres = frozen(np.ascontiguousarray(centres))
+        if self._previous is None:
+            frame = centred_frame(centres, self._extent, X.dtype)
+            self._previous, self._frames = centres, (frame, frame.in_float64())
+        elif self._bounds.drift.size == 0:
+            self._bounds = with_drift(self._bounds, len(centres))
+        labels = np.empty(len(X), np.int32)
+        try:
+            (self._wide if self._is_wide else self._narrow)(frozen(X), centres, labels)
+        except BaseException:
+            vars(_last).clear()  # an interrupted search may still be using them
+            raise
+        self._previous, self._labels = centres, frozen(labels)
+        return labels
 
-    def _narrow(self, centres: np.ndarray) -> tuple[Any, Any, Callable[[], Any]]:
-        order = kd_order(centres, self._frame.scale) if self._sorts else self._numbers
-        table = row_table(order)
-        tiles = pack(centres, table, self._frame, np.float32)
-        home, low, high = np.zeros_like(order), _NO_BOXES, _NO_BOXES
+    def _narrow(self, X: np.ndarray, exact: np.ndarray, labels: np.ndarray) -> None:
+        order, *room = _kept(_narrow_centres, *exact.shape, self._sorts)
+        centres = Centres._make([exact, *room, *self._frames, self._slack])
         if self._sorts:
-            home[order] = self._numbers // LANES
-            low, high = tiles.values.min(axis=2), tiles.values.max(axis=2)
-        numbers = table.astype(np.float32)
-        packed = Centres(centres, tiles, numbers, home, low, high, self._frame, self._slack)
-        shape = self._size, centres.shape[1], max(len(low), 1)
-        return assign_rows, packed, partial(_kept, _narrow_scratch, *shape)
+            order = row_table(kd_order(exact, centres.frame.scale)).reshape(-1)
+        lay_out(centres, order, self._previous, self._bounds)
+        if self._sorts and self._labels is _NO_LABELS:
+            # These first labels only have to bring each row to a home near it.
+            origin, scale = centres.frame
+            middles = (centres.low + centres.high.astype(float)) / 2 / scale + origin
+            self._labels = frozen(order[::LANES][nearest_centre(X, middles, self._extent)])
+        homes = len(centres.low) if self._sorts else 0
+        self._search(assign_rows, X, centres, labels, _narrow_scratch, homes)
 
-    def _wide(self, centres: np.ndarray) -> tuple[Any, Any, Callable[[], Any]]:
-        (k, d), places = centres.shape, _round_up(len(centres), LANES)
-        coded = _kept(coarse.empty_rows, places, d)
-        tiles = coarse.code_centres(centres, self._frame, coded)
+    def _wide(self, X: np.ndarray, exact: np.ndarray, labels: np.ndarray) -> None:
+        (k, d), (frame, wide_frame) = exact.shape, self._frames
+        coded, tiles = _kept(coarse.empty_centres, k, d)
+        places = len(coded.plain)
         # In cycles: a row's coarse product and the visit that follows it, over one distance.
         product = places * (d / (128 if MULTIPLIES_BYTES else 32) + 1) + d / 2
-        most_open = product / (d / 6 + 45) / chunks(k, self._lower.shape[1])
-        packed = WideCentres(centres, coded, tiles, self._frame, self._slack, most_open)
-        return assign_wide_rows, packed, partial(_kept, _wide_scratch, self._size, d, places)
+        most_open = product / (d / 6 + 45) / chunks(k, max(self._bounds.lower.shape[1], 1))
+        centres = WideCentres(exact, coded, tiles, frame, self._slack, most_open)
+        args = centres, wide_frame, self._previous, self._bounds
+        run(code_centres, chunks(k, CODED_PER_TASK), k * d, *args)
+        self._search(assign_wide_rows, X, centres, labels, _wide_scratch, places)
 
-    def _first_guess(self, X: np.ndarray, packed: Centres) -> np.ndarray:
-        """Labels that only have to bring each row to a home near it."""
-        if not self._sorts:
-            return np.zeros(len(X), np.int32)
-        middles = (
-            packed.low + packed.high.astype(float)
-        ) / 2 / self._frame.scale + self._frame.origin
-        return packed.numbers[:, 0].astype(np.int32)[nearest_centre(X, middles, self._extent)]
-
-    def _drifts(self, centres: np.ndarray, previous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moved = np.sqrt(paired_squares(centres, previous, self._numbers))
-        drift, groups = (moved * self._frame.scale).astype(np.float32) * UP, self._lower.shape[1]
-        if groups > 1:
-            members = np.zeros((chunks(len(drift), groups), groups), np.float32)
-            members.reshape(-1)[: len(drift)] = drift
-            return drift, members.max(axis=0)
-        fastest, others = drift.argmax(), drift.copy()
-        others[fastest] = 0
-        rivals = np.full_like(drift, drift[fastest])
-        rivals[fastest] = others.max()
-        return drift, rivals
+    def _search(
+        self, kernel: Any, X: np.ndarray, centres: Any, labels: np.ndarray, make: Any, count: int
+    ) -> None:
+        if self._bounds.drift.size:
+            find_rival_drift(self._bounds)
+        shape = self._size, X.shape[1], count
+        run(
+            kernel,
+            chunks(len(X), self._size),
+            self._work,
+            *(self._size, X, centres, self._bounds, self._labels, labels),
+            scratch=lambda: make(*shape),
+            spares=_kept(_no_spares, make, shape),
+        )
 
 
 def _group_count(n: int, d: int, k: int) -> int:
     """The most groups of about equal size whose bounds fit the budget, and the rows' own size."""
     most = min(d, get_config().memory_budget // (4 * n)) // GROUPS_STEP * GROUPS_STEP
-    return _round_up(chunks(k, chunks(k, most)), GROUPS_STEP) if most else 1
+    return _round_up(chunks(k, chunks(k, most)), GROUPS_STEP) if most else 0
 
 
 _last = threading.local()
 
 
-def _kept(make: Callable[..., Any], *shape: int) -> Any:
-    """A thread's scratch space. Its last one is kept, since small steps come many in a row."""
-    if vars(_last).get(make.__name__, [None])[0] != shape:
-        vars(_last)[make.__name__] = shape, make(*shape)
-    return vars(_last)[make.__name__][1]
+def _kept(make: Callable[..., Any], *shape: Any) -> Any:
+    """Working space. A caller's last of each kind is kept, since small steps come many in a row."""
+    kept = vars(_last).get(make.__name__)
+    if kept is None or kept[0] != shape:
+        vars(_last)[make.__name__] = kept = shape, make(*shape)
+    return kept[1]
+
+
+def _no_spares(*_: Any) -> list[Any]:
+    return []
+
+
+def _narrow_centres(k: int, d: int, sorts: bool) -> tuple[Any, ...]:
+    """The centres' own order, and room for what `lay_out` fills."""
+    count = chunks(k, LANES)
+    order = row_table(np.arange(k)).reshape(-1)
+    low, high = np.empty((2, count, d if sorts else 0), np.float32)
+    numbers, home = np.empty((count, LANES), np.float32), np.empty(k, np.int32)
+    return order, empty_tiles(count, d, np.float32), numbers, home, low, high
 
 
 def _narrow_scratch(size: int, d: int, homes: int) -> Scratch:
     return Scratch(
-        queue=np.zeros(size + 1, np.int32),
+        queue=np.zeros(size, np.int32),
         waiting=np.zeros((homes, LANES), np.int32),
         n_waiting=np.zeros(homes, np.uint32),
+        ready=np.zeros(size + homes * LANES if homes else 0, np.int32),
         doubts=np.zeros(2 * LANES, np.int32),
         reach=aligned((2 * LANES,), np.float32),
         tile=aligned((d, LANES), np.float32),

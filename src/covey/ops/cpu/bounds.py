@@ -1,51 +1,106 @@
 """Bounds that spare most rows a search once the centres have nearly settled.
 
-Each row keeps an upper bound on the distance to its own centre, and lower bounds on the distance to
-the others: one for them all (Hamerly), or one for each of g groups, where centre c is in group
-c % g (Elkan, when a group is one centre). All are float32 distances in the frame, and are rounded
-to the safe side.
+With one bound (Hamerly), a row keeps its lead: how much farther, at least, any other centre is than
+its own. With g groups, where centre c is in group c % g (Elkan, when a group is one centre), it
+keeps an upper bound on the distance to its own centre, and a lower bound for each group. All are
+float32 distances in the frame, and are rounded to the safe side.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.jit import inline
-from covey.ops.cpu.vector import bits, load, store
+from covey.ops.cpu.jit import aligned, inline, kernel
+from covey.ops.cpu.queues import enqueue
+from covey.ops.cpu.tiles import exact_square
+from covey.ops.cpu.vector import LANES, bits, gather, load, store
 
 GROUPS_STEP = 16  # more than one group come in multiples of this
 UP, DOWN = np.float32(1 + 2.0**-22), np.float32(1 - 2.0**-22)
+_NONE, _NO_GROUPS = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 
 
 class Bounds(NamedTuple):
-    upper: np.ndarray  # empty if no bounds are kept
+    """Any of these that is not kept, or not yet known, is empty."""
+
+    leads: np.ndarray
+    upper: np.ndarray
     lower: np.ndarray  # (n, groups)
-    drift: np.ndarray  # how far each centre has moved since the bounds were set; empty before that
-    rival_drift: np.ndarray  # the most that any other centre has, or that any in each group has
+    drift: np.ndarray  # how far each centre has moved since the bounds were set
+    rival_drift: np.ndarray  # by centre, what its rows' leads may have lost; or each group's most
+
+
+def empty_bounds(n: int, groups: int) -> Bounds:
+    """For `n` rows. With no groups, they keep leads."""
+    by_row, lower = (
+        np.empty(n, np.float32),
+        aligned((n, groups), np.float32) if groups else _NO_GROUPS,
+    )
+    return Bounds(*((_NONE, by_row) if groups else (by_row, _NONE)), lower, _NONE, _NONE)
+
+
+def with_drift(bounds: Bounds, k: int) -> Bounds:
+    rivals = np.empty(bounds.lower.shape[1] or k, np.float32)
+    return bounds._replace(drift=np.empty(k, np.float32), rival_drift=rivals)
 
 
 @inline
-def screen_by_one_bound(bounds: Bounds, labels: Any, start: int, stop: int, queue: Any) -> int:
-    """Update the rows' bounds, and queue those whose label could change. Returns their number."""
+def note_drift(bounds: Bounds, centres: Any, previous: Any, c: int, scale: float) -> None:
+    if bounds.drift.size:
+        bounds.drift[c] = np.float32(math.sqrt(exact_square(centres, c, previous, c)) * scale) * UP
+
+
+@kernel
+def find_rival_drift(bounds: Bounds) -> None:
+    drift, rivals = bounds.drift, bounds.rival_drift
+    if bounds.lower.size:
+        rivals[:] = 0.0
+        for c in range(len(drift)):
+            rivals[c % len(rivals)] = max(rivals[c % len(rivals)], drift[c])
+        return
+    most = second = np.float32(0.0)
+    for own in drift:
+        most, second = max(most, own), max(second, min(most, own))
+    for c, own in enumerate(drift):
+        rivals[c] = (own + (second if own == most else most)) * UP
+
+
+@inline
+def lead_of(least: Any, most: Any) -> Any:
+    return least * DOWN - most * UP
+
+
+@inline
+def screen_by_leads(
+    bounds: Bounds, old: Any, labels: Any, start: int, stop: int, queue: Any
+) -> int:
+    """Carry over the `old` labels, and queue the rows that could change. Returns their number."""
     if bounds.drift.size == 0:
-        for i in range(stop - start):
+        for i in range(np.uint64(stop - start)):
             queue[i] = start + i
         return stop - start
-    upper, lower, count = bounds.upper, bounds.lower, 0
-    for i in range(np.uint64(start), np.uint64(stop)):
-        label = np.uint32(labels[i])
-        upper[i] = most = (upper[i] + bounds.drift[label]) * UP
-        lower[i, 0] = least = (lower[i, 0] - bounds.rival_drift[label]) * DOWN
-        queue[np.uint64(count)] = i
-        count += most >= least
+    leads, count, whole = bounds.leads, 0, stop - (stop - start) % LANES
+    for first in range(start, whole, LANES):
+        store(labels, first, load(old, first))
+        left = (load(leads, first) - gather(bounds.rival_drift, old, first)) * DOWN
+        store(leads, first, left)
+        count = enqueue(queue, count, first, bits(left <= 0.0))
+    for i in range(whole, stop):
+        labels[i], queue[count] = old[i], i
+        leads[i] = (leads[i] - bounds.rival_drift[old[i]]) * DOWN
+        count += leads[i] <= 0
     return count
 
 
 @inline
-def screen_by_groups(bounds: Bounds, labels: Any, start: int, stop: int, queue: Any) -> int:
+def screen_by_groups(
+    bounds: Bounds, old: Any, labels: Any, start: int, stop: int, queue: Any
+) -> int:
     count = 0
     for i in range(start, stop):
-        bounds.upper[i] = most = (bounds.upper[i] + bounds.drift[labels[i]]) * UP
+        labels[i] = old[i]
+        bounds.upper[i] = most = (bounds.upper[i] + bounds.drift[old[i]]) * UP
         lower, is_open = bounds.lower[i], 0
         for g in range(0, len(lower), GROUPS_STEP):
             drift = load(bounds.rival_drift, g, GROUPS_STEP)

@@ -5,18 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.bounds import Bounds, screen_by_one_bound
+from covey.ops.cpu.bounds import Bounds, lead_of, note_drift, screen_by_leads
 from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
 from covey.ops.cpu.jit import inline, kernel, routine
 from covey.ops.cpu.pool import claimed, span
+from covey.ops.cpu.queues import fill_last_tile
 from covey.ops.cpu.scalars import first_bit
-from covey.ops.cpu.tiles import LONG_ROW, Tiles, exact_square, fill_squares, pack_tile, prefetch_row
+from covey.ops.cpu.tiles import Tiles, exact_square, fill_squares, pack_tile
 from covey.ops.cpu.vector import (
     LANES,
     bits,
     fma,
     full_like,
+    highest,
     load,
+    lowest,
     maximum,
     minimum,
     sqrt,
@@ -29,10 +32,11 @@ class Centres(NamedTuple):
     exact: np.ndarray
     tiles: Tiles
     numbers: np.ndarray  # which centre is in each lane of each tile, as float32
-    home: np.ndarray  # each centre's tile if the tiles are compact, and otherwise 0
-    low: np.ndarray  # the boxes of compact tiles, and otherwise empty
+    home: np.ndarray  # each centre's tile
+    low: np.ndarray  # the boxes of compact tiles, and otherwise with no columns
     high: np.ndarray
     frame: Frame
+    wide_frame: Frame  # the same in float64
     slack: Slack
 
 
@@ -40,6 +44,7 @@ class Scratch(NamedTuple):
     queue: np.ndarray  # a task's rows that need a search
     waiting: np.ndarray  # (homes, LANES): those rows, by the home of their last centre
     n_waiting: np.ndarray
+    ready: np.ndarray  # the tiles that they have filled
     doubts: np.ndarray  # the rows that wait for a float64 search: two tiles' room
     reach: np.ndarray  # for each of those, a key that its nearest centre cannot pass
     tile: np.ndarray
@@ -50,45 +55,67 @@ class Scratch(NamedTuple):
 
 
 @kernel
+def lay_out(centres: Centres, order: Any, previous: Any, bounds: Bounds) -> None:
+    """Fill the rest of `centres` from the exact ones, in an `order` of whole tiles."""
+    values, norms = centres.tiles
+    for t in range(len(values)):
+        pack_tile(centres.exact, order, t * LANES, centres.wide_frame, values[t], norms[t])
+        store(centres.numbers, t, load(order, t * LANES))
+        for c in range(centres.low.shape[1]):
+            centres.low[t, c] = lowest(load(values, (t, c)))
+            centres.high[t, c] = highest(load(values, (t, c)))
+    for place in range(len(centres.exact)):
+        centres.home[order[place]] = place // LANES
+        note_drift(bounds, centres.exact, previous, place, centres.frame.scale)
+
+
+@kernel
 def assign_rows(
     tasks: Any,
     size: int,
     X: Any,
     centres: Centres,
     bounds: Bounds,
+    old: Any,
     labels: Any,
     scratch: Scratch,
 ) -> None:
-    """Label the rows. The labels come in as a guess, and with no drift the bounds are not yet set.
+    """Label the rows. With no drift the bounds are not yet set, and `old` is only a guess.
 
-    Rows wait across tasks until they fill a tile. Those that share a home lie close together, so
-    their search can pass over most tiles of centres.
+    If the centres' tiles are compact, rows wait across tasks until those with one home fill a tile.
+    They lie close together, so their search can pass over most tiles of centres.
     """
-    queue, waiting, n_waiting = scratch.queue, scratch.waiting, scratch.n_waiting
     n_doubts = np.int64(0)
     for task in claimed(tasks):
         start, stop = span(task, size, len(X))
-        count = screen_by_one_bound(bounds, labels, start, stop, queue)
-        for i in range(count):
-            if 8 <= X.shape[1] <= LONG_ROW:
-                prefetch_row(X, queue[min(i + LANES, count - 1)])
-            home = np.uint32(centres.home[np.uint32(labels[np.uint32(queue[i])])])
-            waiting[home, n_waiting[home]] = queue[i]
-            n_waiting[home] += 1
-            if n_waiting[home] == LANES:
-                n_doubts = _search(X, centres, bounds, labels, scratch, np.int64(home), n_doubts)
-    for unfilled in range(len(waiting)):
-        if n_waiting[unfilled]:
-            n_doubts = _search(X, centres, bounds, labels, scratch, unfilled, n_doubts)
+        count = screen_by_leads(bounds, old, labels, start, stop, scratch.queue)
+        if centres.low.size:
+            rows = scratch.ready[: _send_home(centres, old, scratch, count)]
+        else:
+            rows = scratch.queue[: fill_last_tile(scratch.queue, count)]
+        n_doubts = _search(X, rows, centres, bounds.leads, old, labels, scratch, n_doubts)
+    for home in range(len(scratch.waiting)):
+        rows = scratch.waiting[home]
+        rows = rows[: fill_last_tile(rows, np.int64(scratch.n_waiting[home]))]
+        scratch.n_waiting[home] = 0
+        n_doubts = _search(X, rows, centres, bounds.leads, old, labels, scratch, n_doubts)
     if n_doubts:
         _settle(X, centres, labels, scratch, n_doubts)
 
 
 @inline
-def _pack(X: Any, rows: Any, count: int, centres: Centres, scratch: Scratch) -> None:
-    for i in range(count, LANES):
-        rows[i] = rows[0]
-    pack_tile(X, rows, np.int64(0), centres.frame, scratch.tile, scratch.norms)
+def _send_home(centres: Centres, old: Any, scratch: Scratch, count: int) -> int:
+    """Let the queue's rows wait at their homes. Returns how many rows are then ready."""
+    waiting, n_waiting, n_ready = scratch.waiting, scratch.n_waiting, 0
+    for i in range(np.uint64(count)):
+        row = np.uint32(scratch.queue[i])
+        home = np.uint32(centres.home[np.uint32(old[row])])
+        waiting[home, n_waiting[home]] = row
+        n_waiting[home] += 1
+        if n_waiting[home] == LANES:
+            store(scratch.ready, n_ready, load(waiting, home))
+            n_waiting[home], n_ready = 0, n_ready + LANES
+    return n_ready
 
 
 @inline
@@ -121,63 +148,69 @@ def _fill(centres: Centres, t: int, scratch: Scratch) -> int:
 @routine
 def _search(
     X: Any,
+    rows: Any,
     centres: Centres,
-    bounds: Bounds,
+    leads: Any,
+    old: Any,
     labels: Any,
     scratch: Scratch,
-    home: int,
     n_doubts: int,
 ) -> int:
-    """Search the centres for the rows that wait at `home`. Returns the new number of doubts."""
+    """Search the centres for whole tiles of `rows`. Returns the new number of doubts."""
     keys, slack = scratch.keys, centres.slack
-    rows, size = scratch.waiting[home], np.int64(scratch.n_waiting[home])
-    scratch.n_waiting[home] = 0
-    _pack(X, rows, size, centres, scratch)
-    norms = load(scratch.norms, 0)
-    best = second = full_like(norms, math.inf)
-    nearest = full_like(norms, 0.0)
-    n_tiles = len(centres.numbers)
+    for first in range(0, len(rows), LANES):
+        pack_tile(X, rows, first, centres.frame, scratch.tile, scratch.norms)
+        home = np.int64(centres.home[old[rows[first]]]) if centres.low.size else 0
+        nearest, best, second = _two_nearest(centres, home, scratch)
+        norms = load(scratch.norms, 0)
+        most = at_most(slack, maximum(best, 0.0), norms)
+        least = maximum(at_least(slack, second, norms), 0.0)
+        store(keys, 0, nearest)
+        store(keys, 1, lead_of(sqrt(least), sqrt(most)))
+        store(keys, 2, at_most(slack, most, norms))
+        for lane in range(LANES):
+            row = np.uint32(rows[np.uint64(first + lane)])
+            labels[row] = np.int32(keys[0, lane])
+            if leads.size:
+                leads[row] = keys[1, lane]
+        doubts = bits(least <= most)
+        while doubts:
+            lane = first_bit(doubts)
+            doubts &= doubts - 1
+            scratch.doubts[n_doubts], scratch.reach[n_doubts] = rows[first + lane], keys[2, lane]
+            n_doubts += 1
+        if n_doubts >= LANES:
+            n_doubts = _settle(X, centres, labels, scratch, n_doubts)
+    return n_doubts
+
+
+@inline
+def _two_nearest(centres: Centres, home: int, scratch: Scratch) -> tuple[Any, Any, Any]:
+    """For each row of the tile, its nearest centre, and the keys to that one and the next."""
+    best = second = full_like(load(scratch.norms, 0), math.inf)
+    nearest, n_tiles = full_like(best, 0.0), len(centres.numbers)
     # Flipping low bits first visits the leaves of the k-d tree from the home outward.
     for step in range(2 * n_tiles if home else n_tiles):
         t = home ^ step
         if t >= n_tiles or _is_beyond(centres, t, scratch.tile, second):
             continue
-        count = _fill(centres, t, scratch)
-        for j in range(count):
-            key = load(keys, j)
-            nearest = where(key < best, centres.numbers[t, j], nearest)
+        for j in range(np.uint64(_fill(centres, t, scratch))):
+            key = load(scratch.keys, j)
+            nearest = where(key < best, centres.numbers[np.uint64(t), j], nearest)
             second = minimum(second, maximum(best, key))
             best = minimum(key, best)
-
-    most = at_most(slack, maximum(best, 0.0), norms)
-    least = maximum(at_least(slack, second, norms), 0.0)
-    store(keys, 0, nearest)
-    store(keys, 1, sqrt(most))
-    store(keys, 2, sqrt(least))
-    store(keys, 3, at_most(slack, most, norms))
-    for lane in range(size):
-        row = np.uint32(rows[lane])
-        labels[row] = np.int32(keys[0, lane])
-        if bounds.upper.size:
-            bounds.upper[row] = keys[1, lane]
-            bounds.lower[row, 0] = keys[2, lane]
-    doubts = bits(least <= most) & ((1 << size) - 1)
-    while doubts:
-        lane = first_bit(doubts)
-        doubts &= doubts - 1
-        scratch.doubts[n_doubts], scratch.reach[n_doubts] = rows[lane], keys[3, lane]
-        n_doubts += 1
-    return _settle(X, centres, labels, scratch, n_doubts) if n_doubts >= LANES else n_doubts
+    return nearest, best, second
 
 
 @routine
 def _settle(X: Any, centres: Centres, labels: Any, scratch: Scratch, n_doubts: int) -> int:
     """Label one tile of the doubts by float64 distances to the centres within their reach.
 
-    Their bounds stay true: the centre that is chosen is no farther than the one proposed.
+    They have no lead, so they are searched again the next time.
     """
     doubts, size = scratch.doubts, min(n_doubts, LANES)
-    _pack(X, doubts, size, centres, scratch)
+    fill_last_tile(doubts, size)
+    pack_tile(X, doubts, np.int64(0), centres.frame, scratch.tile, scratch.norms)
     reach, least = load(scratch.reach, 0), scratch.exact
     store(least, 0, full_like(reach, math.inf))
     for t in range(len(centres.numbers)):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.ops.cpu.frame import RUN, Frame, Slack, at_least
-from covey.ops.cpu.jit import aligned, inline, kernel, routine
+from covey.ops.cpu.jit import aligned, inline, routine
 from covey.ops.cpu.lowering import MULTIPLIES_BYTES
-from covey.ops.cpu.pool import chunks, claimed, run
+from covey.ops.cpu.pool import chunks
 from covey.ops.cpu.vector import (
     LANES,
     absolute,
@@ -55,22 +55,20 @@ def empty_rows(count: int, d: int) -> Coded:
     return Coded(plain, codes, words, aligned((5, count), np.float32))
 
 
-def code_centres(centres: np.ndarray, frame: Frame, coded: Coded) -> np.ndarray:
-    """Fill `coded`, and return its words as tiles."""
-    coded.facts[NORM, len(centres) :] = np.inf
-    run(_code_rows, len(centres), centres.size / 3, centres, frame.in_float64(), coded)
-    # The instruction wants one operand unsigned, so these codes are 128 too high.
-    words = coded.words ^ np.int32(-0x7F7F7F80) if MULTIPLIES_BYTES else coded.words
-    tiles = aligned((len(words) // LANES, words.shape[1], LANES), words.dtype)
-    tiles[...] = words.reshape(len(tiles), LANES, -1).transpose(0, 2, 1)
-    return tiles
+def empty_centres(k: int, d: int) -> tuple[Coded, np.ndarray]:
+    """Room for whole tiles of centres, as rows and as tiles of their words."""
+    coded = empty_rows(chunks(k, LANES) * LANES, d)
+    coded.facts[NORM, k:] = np.inf
+    return coded, aligned((chunks(k, LANES), coded.words.shape[1], LANES), coded.words.dtype)
 
 
-@kernel
-def _code_rows(tasks: Any, X: Any, frame: Frame, coded: Coded) -> None:
-    for i in claimed(tasks):
-        enter_frame(X, i, i, frame, coded, i)
-        encode(coded, i)
+@inline
+def store_as_tiles(coded: Coded, start: int, stop: int, tiles: Any) -> None:
+    """For centres that share a tile."""
+    words, tile = coded.words, tiles[start // LANES]
+    for c in range(words.shape[1]):
+        for i in range(np.uint64(start), np.uint64(stop)):
+            tile[c, i % np.uint64(LANES)] = _as_operand(words[i, c])
 
 
 @inline
@@ -114,6 +112,8 @@ def _keep_floats(coded: Coded, slot: int) -> None:
 
 
 encode, _multiply_add = (_encode_bytes, fma_bytes) if MULTIPLIES_BYTES else (_keep_floats, fma)
+# The instruction wants one operand unsigned, so the centres' codes are 128 too high.
+_as_operand = inline((lambda word: word ^ -0x7F7F7F80) if MULTIPLIES_BYTES else (lambda word: word))
 # Integer sums do not round, so their runs only have to fit the first cache.
 _WORDS_PER_RUN = 2 * RUN if MULTIPLIES_BYTES else RUN
 

@@ -13,6 +13,7 @@ WIDEST_SUBTRACTED = 16
 # Dot products are added up in runs of this many columns. That keeps both operands in the first
 # cache, and the rounding error grows with the run, not with d.
 RUN = 128
+NORM_RUN = 8  # likewise for norms, whose runs are then added in float64
 
 _UNIT = 2.0**-24  # float32's rounding error
 _UNDERFLOW = 2.0**-100
@@ -64,11 +65,12 @@ def slack_for(d: int, moved: float = _UNIT) -> Slack:
     if d <= WIDEST_SUBTRACTED:
         relative += (d + 16) * _UNIT
     else:
-        # The products err by RUN units of 2 |x| |y| <= 3 n + s. Each later addition errs by a unit
-        # of (|x| + |y|)^2 <= 8 n + 2 s. The last term is for a sum of squares in 32 lanes.
+        # The products err by RUN units of 2 |x| |y| <= 3 n + s, and the norms by NORM_RUN units of
+        # their sum, which is at most 3 n + 2 s. Each later addition errs by a unit of
+        # (|x| + |y|)^2 <= 8 n + 2 s. The last term is for a sum of squares in 32 lanes.
         run, additions = min(d, RUN), d // RUN + 6
-        relative += (run + 2 * additions + 16 + d / 32) * _UNIT
-        of_norm += (3 * run + 8 * additions) * _UNIT
+        relative += (run + 2 * NORM_RUN + 2 * additions + 16 + d / 32) * _UNIT
+        of_norm += (3 * (run + NORM_RUN) + 8 * additions) * _UNIT
     # The margin lets s be the computed value, and covers the rounding of the bounds themselves.
     return Slack(1.25 * relative, 1.25 * of_norm)
 

@@ -8,8 +8,9 @@ import numpy as np
 from covey.config import thread_count
 from covey.ops.contract import Backend
 from covey.ops.cpu.jit import frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.means import store_mean
 from covey.ops.cpu.pool import claimed, run
-from covey.ops.cpu.rows import add_row
+from covey.ops.cpu.rows import add_row, padded_sums
 from covey.ops.cpu.tiles import exact_square
 from covey.ops.exact_sums import SumGrid
 from covey.ops.portable import halves as by_passes
@@ -41,7 +42,7 @@ def settle_halves(
         *(frozen(X), or_no_weights(weights), np.array(grid.rounders), grid.unit),
         *(np.searchsorted(clusters, np.arange(g + 1, dtype=clusters.dtype)), halves),
         *(max_steps, least_shifts, spherical, np.zeros(len(X)), np.full(len(X), -1, np.int8)),
-        scratch=lambda: (grid.zeros(2, X), np.empty(X.shape[1] + 1)),
+        scratch=lambda: (padded_sums(len(grid.rounders), 2, X.shape[1]), np.empty((1, X.shape[1]))),
     )
     return halves
 
@@ -63,7 +64,7 @@ def _settle(
     scratch: Any,
 ) -> None:
     """A row keeps its side until the two centres together have travelled as far as its lead."""
-    sums, total = scratch
+    sums, mean = scratch
     for first in claimed(tasks):
         second, travelled = first + len(least_shifts), 0.0
         sums[:] = 0.0
@@ -80,8 +81,8 @@ def _settle(
                     if sides[i] >= 0:
                         add_row(sums, 1 - side, rounders, X, i, weight, unit, -1.0)
                     sides[i] = side
-            a = _move_to_mean(halves[first], sums, np.int64(0), unit, spherical, total)
-            b = _move_to_mean(halves[second], sums, np.int64(1), unit, spherical, total)
+            a = _move_to_mean(halves, first, sums, np.int64(0), unit, spherical, mean)
+            b = _move_to_mean(halves, second, sums, np.int64(1), unit, spherical, mean)
             travelled += math.sqrt(a) + math.sqrt(b)
             if a + b <= least_shifts[first]:
                 break
@@ -89,20 +90,13 @@ def _settle(
 
 @inline
 def _move_to_mean(
-    centre: Any, sums: Any, side: int, unit: float, spherical: bool, total: Any
+    halves: Any, half: int, sums: Any, side: int, unit: float, spherical: bool, mean: Any
 ) -> float:
     """Returns the squared shift."""
-    square = shift = 0.0
-    for c in range(len(total)):
-        total[c] = 0.0
-        for part in range(len(sums)):
-            total[c] += sums[part, side, c]
-        square += total[c] * total[c] if c < len(centre) else 0.0
-    divisor = math.sqrt(square) if spherical else total[-1] / unit
-    for c in range(len(centre) if divisor > 0 else 0):
-        mean = total[c] / divisor
-        shift += (mean - centre[c]) ** 2
-        centre[c] = mean
+    store_mean(sums, side, unit, spherical, halves[half], 0.0, mean[0])
+    shift = exact_square(mean, 0, halves, half)
+    for c in range(mean.shape[1]):
+        halves[half, c] = mean[0, c]
     return shift
 
 

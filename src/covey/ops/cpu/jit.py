@@ -10,7 +10,7 @@ import math
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -31,28 +31,28 @@ def kernel(function: Callable[..., Any]) -> Any:
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         compiled = numba.njit(function, nogil=True, **_OPTIONS)
     if hasattr(compiled, "_compile_for_args"):  # it is absent under NUMBA_DISABLE_JIT
-        compiled._compile_for_args = partial(_on_another_thread, compiled._compile_for_args)
+        compiled._compile_for_args = partial(interruptibly, compiled._compile_for_args)
     return compiled
 
 
-def _on_another_thread(compile_for: Callable[..., Any], *args: Any) -> Any:
-    """LLVM calls back into Python, and a Ctrl-C that arrived there would be lost."""
+def interruptibly(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function on another thread, if that leaves this one free to hear Ctrl-C.
+
+    Python hears it only between its own instructions, and loses it in a callback from LLVM.
+    """
     main = threading.main_thread()
     # Only the main thread hears signals, and once it has ended no thread can be started.
     if threading.current_thread() is not main or not main.is_alive():
-        return compile_for(*args)
-    executor = ThreadPoolExecutor(1, thread_name_prefix="covey-compile")
+        return function(*args)
+    executor = ThreadPoolExecutor(1, thread_name_prefix="covey")
     try:
-        return result_of(executor.submit(compile_for, *args))
+        future = executor.submit(function, *args)
+        # A wait with no limit would miss a Ctrl-C that came just before it, and any on Windows.
+        while not future.done():
+            wait([future], timeout=0.1)
+        return future.result()
     finally:
         executor.shutdown(wait=False)
-
-
-def result_of(future: Future[Any]) -> Any:
-    """A wait with no limit would miss a Ctrl-C that came just before it, and any on Windows."""
-    while not future.done():
-        wait([future], timeout=0.1)
-    return future.result()
 
 
 @cache

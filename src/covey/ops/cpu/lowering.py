@@ -91,7 +91,9 @@ class Emitter:
         pairs = zip(cgutils.unpack_tuple(self.builder, value), kind, strict=True)
         return [self.context.cast(self.builder, v, k, types.intp) for v, k in pairs]
 
-    def address(self, position: int, index: list[Any], width: int, skip: int = 0) -> Any:
+    def address(
+        self, position: int, index: list[Any], width: int, skip: int = 0, checked: bool = True
+    ) -> Any:
         """A pointer to `width` numbers of an array argument, `skip` numbers past `index`."""
         kind, builder = self.kinds[position], self.builder
         array = self.context.make_array(kind)(self.context, builder, self.values[position])
@@ -100,7 +102,7 @@ class Emitter:
             offset = builder.mul(offset, length)
             offset = builder.add(offset, index[axis]) if axis < len(index) else offset
         offset = builder.add(offset, offset.type(skip))
-        if self.context.enable_boundscheck:
+        if checked and self.context.enable_boundscheck:
             for end in (offset, builder.add(offset, offset.type(width - 1))):
                 cgutils.do_boundscheck(self.context, builder, end, array.nitems)
         element = self.context.get_data_type(kind.dtype)
@@ -110,6 +112,20 @@ class Emitter:
     def load(self, position: int, index: list[Any], width: int, skip: int = 0) -> Any:
         value = self.builder.load(self.address(position, index, width, skip), align=1)
         return value if width > 1 else self.splat(value, 1)
+
+    def load_first(self, position: int, index: list[Any], width: int, count: Any) -> Any:
+        """`load`, with zeros past the first `count` numbers, whose memory is not touched."""
+        first = self.address(position, index, 1, checked=False)
+        kind = ir.VectorType(self.context.get_data_type(self.kinds[position].dtype), width)
+        lanes = ir.VectorType(I32, width)(list(range(width)))
+        mask = self.builder.icmp_signed(
+            "<", lanes, self.splat(self.builder.trunc(count, I32), width)
+        )
+        args = self.builder.bitcast(first, kind.as_pointer()), I32(1), mask, kind(None)
+        name = f"llvm.masked.load.v{width}{kind.element.intrinsic_name}.p0"
+        signature = ir.FunctionType(kind, [arg.type for arg in args])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, args)
 
     def store(self, row: Any, index: list[Any], skip: int) -> None:
         row = self.convert(row, self.kinds[0].dtype)

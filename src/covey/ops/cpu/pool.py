@@ -1,66 +1,52 @@
 """covey's own threads.
 
 Numba's threading layers can hang after a fork or under other threads. Here every thread calls the
-same kernel once, and the kernel claims numbered tasks from a shared counter until none is left.
+same kernel once, and the kernel claims numbered tasks until none is left.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.core.imputils import RefType, iternext_impl
-from numba.core.types.common import SimpleIteratorType
-from numba.extending import intrinsic, lower_builtin, register_model
 
 from covey.config import thread_count
-from covey.ops.cpu.jit import inline, result_of
-from covey.ops.cpu.scalars import atomic_add
+from covey.ops.cpu.jit import inline, interruptibly
+from covey.ops.cpu.seats import IS_FILLING, N_TASKS, SEAT_WORDS, claimed, lead, new_job, serve
 
-# Nanoseconds of work that are worth waking a thread for, and that a user may want to interrupt.
-_WORTH_A_THREAD, _LONG = 50_000, 200_000_000
+__all__ = ["chunks", "claimed", "run", "span", "threads_for"]
 
-
-@cache
-def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="covey")
+# Nanoseconds: what filling a seat costs, and work that a user may want to interrupt.
+_WORTH_A_SEAT, _LONG = 10_000, 200_000_000
+_NO_SEAT = np.empty(0, np.int64)
 
 
+class _Team:
+    """Threads that start when they are first needed, and serve one caller at a time."""
+
+    def __init__(self, size: int) -> None:
+        self.lock = threading.Lock()
+        self._table = np.zeros((size, SEAT_WORDS), np.int64)
+        self._seats = [self._table[0]]
+
+    def share(self, kernel: Any, job: np.ndarray, calls: list[tuple[Any, ...]]) -> None:
+        for seat in self._table[len(self._seats) : len(calls)]:
+            serve.compile((serve.typeof_pyval(seat),))
+            threading.Thread(target=serve, args=(seat,), name="covey", daemon=True).start()
+            self._seats.append(seat)
+        job[IS_FILLING] = True
+        for number, args in enumerate(calls):
+            kernel((job, self._seats[number], number), *args)
+        if not lead(job, self._table):
+            raise RuntimeError(f"{kernel.__name__} failed. With n_threads=1 it will say why.")
+
+
+_team = cache(_Team)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def _claim(tasks: Any) -> int:
-    """The next task's number, or -1."""
-    task = atomic_add(tasks, 0, 1)
-    return task if task < tasks[1] else -1
-
-
-class _Claims(SimpleIteratorType):
-    def __init__(self) -> None:
-        super().__init__("claims", types.int64)
-
-
-_TASKS = types.int64[::1]
-register_model(_Claims)(lambda manager, _: manager.lookup(_TASKS))
-
-
-@intrinsic
-def claimed(_: Any, tasks: Any) -> Any:
-    """An iterator over the tasks that this thread claims."""
-    return _Claims()(_TASKS), lambda context, builder, signature, values: values[0]
-
-
-@lower_builtin("iternext", _Claims)
-@iternext_impl(RefType.UNTRACKED)
-def _next_claim(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
-    task = context.compile_internal(builder, _claim, types.int64(_TASKS), values)
-    result.set_valid(builder.icmp_signed(">=", task, task.type(0)))
-    result.yield_(task)
+    os.register_at_fork(after_in_child=_team.cache_clear)
 
 
 @inline
@@ -73,38 +59,50 @@ def chunks(n: int, size: int) -> int:
     return -(-n // size)
 
 
-def threads_for(work: float) -> int:
-    return 1 if work < 2 * _WORTH_A_THREAD else min(thread_count(), int(work / _WORTH_A_THREAD))
+def threads_for(work: float, most: int | None = None) -> int:
+    """Seats are filled one after another, so the best number grows as the work's square root."""
+    wanted = int(math.sqrt(work / _WORTH_A_SEAT))
+    return 1 if wanted < 2 else min(wanted, most or thread_count())
 
 
 def run(
-    kernel: Any, n_tasks: int, work: float, *args: Any, scratch: Callable[[], Any] | None = None
+    kernel: Any,
+    n_tasks: int,
+    work: float,
+    *args: Any,
+    scratch: Callable[[], Any] | None = None,
+    spares: list[Any] | None = None,
 ) -> list[Any]:
     """Call ``kernel(tasks, *args)`` on as many threads as `work`, in rough nanoseconds, merits.
 
-    With `scratch`, each thread passes its own ``scratch()`` last, and those are returned.
+    With `scratch`, each thread passes its own ``scratch()`` last, and those are returned. A thread
+    may get no task. Any `spares` are used first, and new scratch is added to them for next time.
     """
-    tasks = np.array([0, n_tasks], np.int64)
-
-    def take_part() -> Any:
-        own = () if scratch is None else (scratch(),)
-        kernel(tasks, *args, *own)
-        return own[0] if own else None
-
-    threads = max(1, min(threads_for(work), n_tasks))
-    # Python handles Ctrl-C only between its own instructions, and only on the main thread. So for
-    # a long job that thread just waits.
-    joins = work < _LONG or threading.current_thread() is not threading.main_thread()
-    if threads == 1 and joins:
-        return [take_part()]
-    futures = []
+    most = 1 if n_tasks < 2 or work < 4 * _WORTH_A_SEAT else thread_count()
+    threads = threads_for(work, min(most, max(n_tasks, 1)))
+    own = [] if spares is None else spares
+    if scratch is not None:
+        own += (scratch() for _ in range(len(own), threads))
+    job, own, team = new_job(n_tasks, threads), own[:threads], _team(most) if threads > 1 else None
+    if work < _LONG:
+        _run(team, threads, kernel, job, args, own)
+        return own
     try:
-        futures += [_pool(thread_count()).submit(take_part) for _ in range(threads - joins)]
-        results = [take_part()] if joins else [result_of(futures.pop(0))]
-        results += [result_of(future) for future in futures if not future.cancel()]
+        interruptibly(_run, team, threads, kernel, job, args, own)
     except BaseException:
-        tasks[0] = n_tasks
+        job[N_TASKS] = 0
         raise
-    # A cancelled call stays in the pool's queue until a thread wakes, and must pin no arrays there.
-    args, scratch = (), None
-    return results
+    return own
+
+
+def _run(
+    team: _Team | None, threads: int, kernel: Any, job: np.ndarray, args: Any, own: list[Any]
+) -> None:
+    # A caller that finds the team busy takes every share itself.
+    if team is None or not team.lock.acquire(blocking=False):
+        kernel((job, _NO_SEAT, 0), *args, *own[:1])
+        return
+    try:
+        team.share(kernel, job, [(*args, *own[i : i + 1]) for i in range(threads)])
+    finally:
+        team.lock.release()

@@ -1,15 +1,14 @@
 """Single passes over the rows: their magnitudes, their costs, and their exact sums by group."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, or_no_weights
 from covey.ops.cpu.pool import chunks, claimed, run, span, threads_for
-from covey.ops.cpu.scalars import first_bit
-from covey.ops.cpu.tiles import exact_square, prefetch_row
+from covey.ops.cpu.queues import enqueue
+from covey.ops.cpu.tiles import exact_square, prefetch_row, rows_ahead
 from covey.ops.cpu.vector import (
     LANES,
     absolute,
@@ -17,6 +16,7 @@ from covey.ops.cpu.vector import (
     convert,
     full_like,
     load,
+    load_first,
     maximum,
     minimum,
     store,
@@ -27,7 +27,7 @@ from covey.ops.exact_sums import Extent, SumGrid
 _NUMBERS_PER_TASK = 2**16
 # Threads add to copies of sums up to this size. Larger sums are shared out by group instead.
 _MOST_COPIED = 2**16
-_RUN, _AHEAD = 4096, 16  # the rows that are scanned at once, and fetched ahead of their use
+_RUN = 4096  # the rows that are scanned at once
 _COLUMNS = np.arange(8.0)
 _NO_GROUPS = frozen(np.empty(0, np.int32))
 
@@ -94,19 +94,31 @@ def move_rows(
     groups = _NO_GROUPS if old is None else frozen(old), frozen(new)
     args = frozen(X), or_no_weights(weights), *groups, np.array(grid.rounders), grid.unit
     if sums.size <= min(_MOST_COPIED, 8 * n):
-        # A copy is padded to whole vectors, so that a row's last columns are one too.
-        shape, size = (*sums.shape[:2], d // 8 * 8 + 8), max(_rows_per_task(X), n // (8 * threads))
-        scratch = partial(_new_scratch, None, shape)
-        for copy, _ in run(_move_rows, chunks(n, size), work, size, 1, *args, scratch=scratch):
+        size = min(max(_rows_per_task(X), n // (8 * threads)), chunks(n, threads))
+        copies = run(
+            _move_rows,
+            chunks(n, size),
+            work,
+            size,
+            1,
+            *args,
+            scratch=lambda: _new_scratch(padded_sums(len(sums), sums.shape[1], d)),
+        )
+        for copy, _ in copies:
             sums += copy[:, :, : d + 1]
     else:
         shares = 1 << (threads - 1).bit_length()
-        run(_move_rows, shares, work, n, shares, *args, scratch=partial(_new_scratch, sums, ()))
+        run(_move_rows, shares, work, n, shares, *args, scratch=lambda: _new_scratch(sums))
     return sums
 
 
-def _new_scratch(sums: np.ndarray | None, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    return aligned(shape, float) if sums is None else sums, np.zeros(_RUN + _AHEAD, np.int32)
+def padded_sums(parts: int, groups: int, d: int) -> np.ndarray:
+    """Empty sums whose lines are whole vectors, so that a row's last columns are one too."""
+    return aligned((parts, groups, d // 8 * 8 + 8), np.float64)
+
+
+def _new_scratch(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return sums, np.empty(_RUN, np.int32)
 
 
 @kernel
@@ -123,15 +135,16 @@ def _move_rows(
     scratch: Any,
 ) -> None:
     """A task takes `size` rows, and of the groups only those in one of `shares` residues."""
-    sums, moved = scratch
+    (sums, moved), ahead = scratch, rows_ahead(X)
     for task in claimed(tasks):
         first, last = span(task // shares, size, len(X))
         share = task % shares
         for start in range(first, last, _RUN):
-            for place in range(_find_moved(old, new, start, min(start + _RUN, last), moved)):
+            count = _find_moved(old, new, start, min(start + _RUN, last), moved)
+            for place in range(count):
                 i = np.int64(np.uint32(moved[place]))
                 if old.size:
-                    prefetch_row(X, moved[place + _AHEAD])
+                    prefetch_row(X, moved[min(place + ahead, count - 1)])
                 weight = weights[i] if weights.size else 1.0
                 if new[i] & (shares - 1) == share:
                     add_row(sums, new[i], rounders, X, i, weight, unit, 1.0)
@@ -141,14 +154,12 @@ def _move_rows(
 
 @inline
 def _find_moved(old: Any, new: Any, start: int, stop: int, moved: Any) -> int:
-    count, whole = 0, stop - (stop - start) % LANES if old.size else start
+    count, whole = 0, stop - (stop - start) % LANES
     for first in range(start, whole, LANES):
-        lanes = bits(load(old, first) != load(new, first))
-        while lanes:
-            moved[np.uint64(count)] = first + first_bit(lanes)
-            lanes, count = lanes & (lanes - 1), count + 1
+        lanes = bits(load(old, first) != load(new, first)) if old.size else -1
+        count = enqueue(moved, count, first, lanes)
     for i in range(whole, stop):
-        moved[np.uint64(count)] = i
+        moved[count] = i
         count += old.size == 0 or old[i] != new[i]
     return count
 
@@ -163,13 +174,10 @@ def add_row(
         add_values(sums, group, c, rounders, convert(load(X, (i, c)), sums) * weight, sign)
     for c in range(d - d % LANES, whole, 8):
         add_values(sums, group, c, rounders, convert(load(X, (i, c), 8), sums) * weight, sign)
-    if sums.shape[2] == whole + 8 and i * d + whole + 8 <= X.size:
-        # The load runs into the next rows, whose values give way to the weight's unit and zeros.
-        columns, values = load(_COLUMNS, 0, 8), convert(load(X, (i, whole), 8), sums)
-        ending = where(columns > d - whole, 0.0, full_like(values, unit))
-        add_values(
-            sums, group, whole, rounders, where(columns < d - whole, values, ending) * weight, sign
-        )
+    if sums.shape[2] == whole + 8:
+        values = convert(load_first(X, (i, whole), d - whole), sums)
+        values = where(load(_COLUMNS, 0, 8) != d - whole, values, unit)
+        add_values(sums, group, whole, rounders, values * weight, sign)
         return
     for c in range(whole, d + 1):
         value = (X[i, c] if c < d else unit) * weight

@@ -33,6 +33,17 @@ atomic_add, atomic_or = _atomic("add"), _atomic("or")
 
 
 @intrinsic
+def peek(_: Any, array: Any, index: Any) -> Any:
+    """``array[index]``, which another thread may be changing."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values)
+        return builder.load_atomic(address, "acquire", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, types.intp), emit
+
+
+@intrinsic
 def swap_if(_: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
     """Set ``array[index]`` to `value` if it still is `expected`, and say whether it was."""
 

@@ -4,17 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.frame import RUN, WIDEST_SUBTRACTED, Frame
+from covey.ops.cpu.frame import NORM_RUN, RUN, WIDEST_SUBTRACTED, Frame
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.vector import (
     LANES,
     block_depth,
     convert,
+    first_half,
     fma,
     full_like,
     load,
     load_block,
+    load_first,
+    load_short_rows,
     load_square,
     prefetch,
     spread,
@@ -67,12 +70,13 @@ def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any
     """Fill one tile with ``X[rows[first:first + LANES]]``."""
     d, origin = X.shape[1], frame.origin
     if d < 8:
-        for c in range(d):
-            middle = origin[c]
-            for lane in range(LANES):
-                tile[c, lane] = (
-                    X[np.uint32(rows[np.uint64(first + lane)]), c] - middle
-                ) * frame.scale
+        middle = load_first(origin, 0, d)
+        for lane in range(0, LANES, 8):
+            if first + lane + 2 * LANES + 8 <= len(rows):
+                for i in range(0, 8, 2):
+                    prefetch(X, rows[np.uint64(first + lane + 2 * LANES + i)], 1)
+            square = convert(load_short_rows(X, rows, first + lane), origin)
+            store_transposed(tile, (0, lane), (square - middle) * frame.scale, d)
     else:
         ahead = LANES if d <= LONG_ROW else 8
         for lane in range(0, LANES, 8):
@@ -88,10 +92,13 @@ def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any
 
 @inline
 def store_norms(tile: Any, norms: Any) -> None:
+    """Only `NORM_RUN` squares at a time are added in the tile's own type."""
     sums = full_like(convert(load(norms, 0), 0.0), 0.0)
-    for c in range(len(tile)):
-        x = convert(load(tile, c), sums)
-        sums = fma(x, x, sums)
+    for start in range(0, len(tile), NORM_RUN):
+        part = full_like(load(norms, 0), 0.0)
+        for c in range(start, min(start + NORM_RUN, len(tile))):
+            part = fma(load(tile, c), load(tile, c), part)
+        sums = sums + convert(part, sums)
     store(norms, 0, sums)
 
 
@@ -103,17 +110,14 @@ def fill_squares(
 
     They are approximate; `Slack` says by how much. `picks` is valid up to a multiple of 8.
     """
-    d, depth = len(tile), block_depth(keys)
-    if d <= WIDEST_SUBTRACTED:
-        for i in range(0, count, depth):
-            gaps = load(tile, 0) - spread(other, 0, picks, i)
-            sums = gaps * gaps
-            for c in range(1, d):
-                gaps = load(tile, c) - spread(other, c, picks, i)
-                sums = fma(gaps, gaps, sums)
-            store(keys, i, sums)
+    block, whole = load_block(keys, 0), _in_whole_blocks(count, keys)
+    if len(tile) <= WIDEST_SUBTRACTED:
+        for i in range(0, whole, block_depth(keys)):
+            store(keys, i, _subtracted(tile, other, picks, i, block))
+        if whole < count:
+            store(keys, whole, _subtracted(tile, other, picks, whole, first_half(block)))
         return
-    for i in range(0, count, depth):
+    for i in range(0, count, block_depth(keys)):
         store(keys, i, load(norms, 0) + spread(other_norms, (), picks, i))
     subtract_products(tile, other, picks, count, keys)
 
@@ -121,20 +125,51 @@ def fill_squares(
 @inline
 def subtract_products(tile: Any, other: Any, picks: Any, count: int, keys: Any) -> None:
     """Take twice the dot products from `keys`, which is laid out as for `fill_squares`."""
-    d = len(tile)
-    for start in range(0, d, RUN):
-        for i in range(0, count, block_depth(keys)):
-            sums = full_like(load_block(keys, i), 0.0)
-            for c in range(start, min(start + RUN, d)):
-                sums = fma(load(tile, c), spread(other, c, picks, i), sums)
-            store(keys, i, fma(sums, -2.0, load_block(keys, i)))
+    block, whole = load_block(keys, 0), _in_whole_blocks(count, keys)
+    for start in range(0, len(tile), RUN):
+        for i in range(0, whole, block_depth(keys)):
+            _subtract_run(tile, other, picks, i, start, keys, block)
+        if whole < count:
+            _subtract_run(tile, other, picks, whole, start, keys, first_half(block))
+
+
+@inline
+def _in_whole_blocks(count: int, keys: Any) -> int:
+    """The picks that whole blocks take. Any that are left fit in half a block."""
+    depth = block_depth(keys)
+    return (count + (depth - 1) // 2) // depth * depth
+
+
+@inline
+def _subtracted(tile: Any, other: Any, picks: Any, i: int, like: Any) -> Any:
+    gaps = load(tile, 0) - spread(other, 0, picks, i, like)
+    sums = gaps * gaps
+    for c in range(1, len(tile)):
+        gaps = load(tile, c) - spread(other, c, picks, i, like)
+        sums = fma(gaps, gaps, sums)
+    return sums
+
+
+@inline
+def _subtract_run(
+    tile: Any, other: Any, picks: Any, i: int, start: int, keys: Any, like: Any
+) -> None:
+    sums = full_like(like, 0.0)
+    for c in range(start, min(start + RUN, len(tile))):
+        sums = fma(load(tile, c), spread(other, c, picks, i, like), sums)
+    store(keys, i, fma(sums, -2.0, load_block(keys, i, like)))
 
 
 @inline
 def prefetch_row(X: Any, i: int) -> None:
-    """Start to fetch a row. The hardware follows a long one by itself."""
-    for c in range(0, min(X.shape[1], LONG_ROW), 16 if X.itemsize == 4 else 8):
+    for c in range(0, X.shape[1], 16 if X.itemsize == 4 else 8):
         prefetch(X, (i, c), 1)
+
+
+@inline
+def rows_ahead(X: Any) -> int:
+    """How far ahead of their use to fetch scattered rows, to keep the memory busy."""
+    return min(1 + 512 // X.shape[1], 24)
 
 
 @inline

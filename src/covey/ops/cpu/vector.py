@@ -155,6 +155,25 @@ def load(e: Emitter) -> Any:
     return [e.load(0, e.index(1), e.result.width)]
 
 
+@operation(lambda array, index, count: Vector(array.dtype, 8))
+def load_first(e: Emitter) -> Any:
+    """load_first(array, index, count): `count` numbers, and zeros to make 8."""
+    return [e.load_first(0, e.index(1), 8, *e.index(2))]
+
+
+@operation(lambda array, picks, first: Vector(array.dtype, LANES))
+def gather(e: Emitter) -> Any:
+    """gather(array, picks, first): ``array[picks[first:first + LANES]]``.
+
+    Plain loads are as quick as a gather instruction on some CPUs, and much quicker on others.
+    """
+    row = ir.VectorType(e.context.get_data_type(e.result.dtype), LANES)(None)
+    for lane in range(LANES):
+        value = e.builder.load(e.address(0, [e.picked(1, e.index(2), lane)], 1))
+        row = e.builder.insert_element(row, value, I32(lane))
+    return [row]
+
+
 @operation(lambda array, index, values: types.none)
 def store(e: Emitter) -> Any:
     """store(array, index, values): a vector, or a block's vectors one after another."""
@@ -178,10 +197,16 @@ def _block(array: Any) -> Vector:
     return Vector(array.dtype, LANES, max(1, BLOCK_BITS // (LANES * array.dtype.bitwidth)))
 
 
-@operation(lambda array, index: _block(array))
+@operation(lambda array, index, like=None: like or _block(array))
 def load_block(e: Emitter) -> Any:
-    """load_block(array, index): as many whole vectors as the registers can add to at once."""
+    """load_block(array, index, like=None): as many vectors as the registers can add to at once."""
     return [e.load(0, e.index(1), LANES, i * LANES) for i in range(e.result.depth)]
+
+
+@operation(lambda block: Vector(block.dtype, block.width, max(1, block.depth // 2)))
+def first_half(e: Emitter) -> Any:
+    """first_half(block)"""
+    return e.rows(0)[: e.result.depth]
 
 
 @operation(lambda array: types.intp)
@@ -190,9 +215,9 @@ def block_depth(e: Emitter) -> Any:
     return cgutils.intp_t(_block(e.kinds[0]).depth)
 
 
-@operation(lambda array, index, picks, first: _block(array))
+@operation(lambda array, index, picks, first, like=None: like or _block(array))
 def spread(e: Emitter) -> Any:
-    """spread(array, index, picks, first): vector i is all ``array[index][picks[first + i]]``."""
+    """spread(array, index, picks, first, like=None): ``array[index][picks[first + i]]`` fills i."""
     index = e.index(1)
     lanes = (e.picked(2, e.index(3), i) for i in range(e.result.depth))
     return [e.splat(e.builder.load(e.address(0, [*index, j], 1)), LANES) for j in lanes]
@@ -212,12 +237,22 @@ def load_square(e: Emitter) -> Any:
     return [e.load(0, [e.picked(1, e.index(2), i), *e.index(3)], 8) for i in range(8)]
 
 
-@operation(lambda array, index, square: types.none)
+@operation(lambda X, rows, first: Vector(X.dtype, 8, 8))
+def load_short_rows(e: Emitter) -> Any:
+    """load_short_rows(X, rows, first): as `load_square`, for an `X` of under 8 columns."""
+    shape = e.context.make_array(e.kinds[0])(e.context, e.builder, e.values[0]).shape
+    d = e.builder.extract_value(shape, 1)
+    return [e.load_first(0, [e.picked(1, e.index(2), i)], 8, d) for i in range(8)]
+
+
+@operation(lambda array, index, square, count=None: types.none)
 def store_transposed(e: Emitter) -> Any:
-    """store_transposed(array, (row, column), square): an 8 by 8 block, turned over."""
+    """store_transposed(array, (row, column), square, count=8): `count` columns, as rows."""
     flat = e.join([e.convert(row, e.kinds[0].dtype) for row in e.rows(2)])
     turned = e.shuffle(flat, flat, [8 * (i % 8) + i // 8 for i in range(64)])
     row, column = e.index(1)
+    (count,) = e.index(3) if len(e.kinds) > 3 else (row.type(8),)
     for i in range(8):
         line = e.shuffle(turned, turned, range(8 * i, 8 * i + 8))
-        e.store(line, [e.builder.add(row, row.type(i)), column], 0)
+        with e.builder.if_then(e.builder.icmp_signed("<", row.type(i), count)):
+            e.store(line, [e.builder.add(row, row.type(i)), column], 0)

@@ -9,14 +9,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.bounds import GROUPS_STEP, Bounds, screen_by_groups, screen_by_one_bound
-from covey.ops.cpu.coarse import NORM, PADDING, Coded, bound_all, encode, enter_frame
+from covey.ops.cpu.bounds import (
+    GROUPS_STEP,
+    Bounds,
+    lead_of,
+    note_drift,
+    screen_by_groups,
+    screen_by_leads,
+)
+from covey.ops.cpu.coarse import (
+    NORM,
+    PADDING,
+    Coded,
+    bound_all,
+    encode,
+    enter_frame,
+    store_as_tiles,
+)
 from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
 from covey.ops.cpu.jit import inline, kernel, routine
 from covey.ops.cpu.pool import claimed, span
 from covey.ops.cpu.scalars import count_bits, first_bit
 from covey.ops.cpu.tiles import exact_square
 from covey.ops.cpu.vector import LANES, bits, fma, full_like, load, lowest, minimum, store, total
+
+CODED_PER_TASK = 16
 
 
 class WideCentres(NamedTuple):
@@ -37,24 +54,39 @@ class WideScratch(NamedTuple):
 
 
 @kernel
+def code_centres(
+    tasks: Any, centres: WideCentres, frame: Frame, previous: Any, bounds: Bounds
+) -> None:
+    """Fill the rest of `centres` from the exact ones. A task takes a cache line of lanes."""
+    for task in claimed(tasks):
+        start, stop = span(task, CODED_PER_TASK, len(centres.exact))
+        for c in range(start, stop):
+            enter_frame(centres.exact, c, min(c + 1, stop - 1), frame, centres.coded, c)
+            encode(centres.coded, c)
+            note_drift(bounds, centres.exact, previous, c, frame.scale)
+        store_as_tiles(centres.coded, start, stop, centres.tiles)
+
+
+@kernel
 def assign_wide_rows(
     tasks: Any,
     size: int,
     X: Any,
     centres: WideCentres,
     bounds: Bounds,
+    old: Any,
     labels: Any,
     scratch: WideScratch,
 ) -> None:
     """Label the rows. With no drift, the bounds are not yet set."""
     queue, rows, slot = scratch.queue, scratch.rows, np.int64(0)
-    has_groups = bounds.drift.size > 0 and bounds.lower.shape[1] > 1
+    has_groups = bounds.drift.size > 0 and bounds.lower.size > 0
     for task in claimed(tasks):
         start, stop = span(task, size, len(X))
         if has_groups:
-            count = screen_by_groups(bounds, labels, start, stop, queue)
+            count = screen_by_groups(bounds, old, labels, start, stop, queue)
         else:
-            count = screen_by_one_bound(bounds, labels, start, stop, queue)
+            count = screen_by_leads(bounds, old, labels, start, stop, queue)
         for place in range(count):
             i = np.int64(queue[place])
             enter_frame(X, i, np.int64(queue[min(place + 1, count - 1)]), centres.frame, rows, slot)
@@ -133,6 +165,8 @@ def _visit(
     if bounds.upper.size:
         bounds.upper[i] = most
         _gather_groups(lower, bounds.lower[i])
+    elif bounds.leads.size:
+        bounds.leads[i] = lead_of(_least(lower), most)
 
 
 @inline
@@ -149,9 +183,6 @@ def _spread_groups(groups: Any, most: float, lower: Any) -> int:
 
 @inline
 def _gather_groups(lower: Any, groups: Any) -> None:
-    if len(groups) == 1:
-        groups[0] = _least(lower)
-        return
     for g in range(0, len(groups), GROUPS_STEP):
         least = load(lower, g, GROUPS_STEP)
         for first in range(g + len(groups), len(lower), len(groups)):

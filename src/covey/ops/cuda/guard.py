@@ -14,6 +14,8 @@ from covey.ops.portable.searches import Points as PortablePoints
 class Guarded:
     """The `Backend` of one GPU."""
 
+    means = staticmethod(kernels.means)
+
     def __init__(self) -> None:
         self._chosen: dict[trials.Trial, Any] = {}
         self._warned = False
@@ -61,9 +63,9 @@ class Guarded:
         ops = self.choose(trials.for_sums(X.dtype, weights is not None), X)
         return ops.move_rows(sums, grid, X, weights, old, new)
 
-    def seeder(self, X: Array, weights: Array | None, first: int, k: int) -> Seeder:
+    def seeder(self, X: Array, weights: Array | None, first: int, extent: Extent, k: int) -> Seeder:
         ops = self.choose(trials.for_seeding(X.dtype, weights is not None), X)
-        return ops.seeder(X, weights, first, k)
+        return ops.seeder(X, weights, first, extent, k)
 
     def arrange(self, X: Array, distance: Distance, extent: Extent) -> Points:
         ops = self.choose(trials.for_searches(distance.term, X.shape[1]), X)

@@ -8,6 +8,7 @@ from covey.ops.cuda.points import arrange, arrange_beside, subset
 from covey.ops.cuda.radius import radius_components, radius_counts
 from covey.ops.cuda.rows import extent, move_rows, paired_squares
 from covey.ops.cuda.seeding import Seeder as seeder
+from covey.ops.portable import means
 
 __all__ = [
     "arrange",
@@ -15,6 +16,7 @@ __all__ = [
     "assigner",
     "distance_sums",
     "extent",
+    "means",
     "move_rows",
     "nearest",
     "nearest_centre",

@@ -10,6 +10,7 @@ from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.blocks import block_range
 from covey.ops.cuda.folds import row_squares
 from covey.ops.cuda.launch import Kernel, blocks_of
+from covey.ops.exact_sums import Extent
 
 _ROWS, _SCANNED = constexpr(128), constexpr(2048)
 
@@ -22,7 +23,7 @@ class _Costs(NamedTuple):
 
 
 class Seeder:
-    def __init__(self, X: Array, weights: Array | None, first: int, k: int) -> None:
+    def __init__(self, X: Array, weights: Array | None, first: int, extent: Extent, k: int) -> None:
         self._xp = xp = namespace(X)
         self._X, n = X, X.shape[0]
         self._blocks = blocks_of(n, _ROWS.value)

@@ -132,7 +132,8 @@ def _sums(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[
 
 def _seeding(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[Array]:
     weights = upload(sample_rows(150, 1)[:, 0]) if weighted else None
-    seeder = ops.seeder(upload(sample_rows(150, 9).astype(dtype)), weights, 7, 3)
+    X = sample_rows(150, 9).astype(dtype)
+    seeder = ops.seeder(upload(X), weights, 7, portable.extent(X), 3)
     for _ in range(2):
         yield (candidates := seeder.draw(upload(np.array([0.3, 0.95]))))
         yield seeder.gains(candidates)

@@ -1,7 +1,7 @@
 """The primitives in array API operations alone: the oracle, and the path for any other device."""
 
 from covey.ops.portable.centres import Assigner as assigner
-from covey.ops.portable.centres import extent, move_rows, nearest_centre, paired_squares
+from covey.ops.portable.centres import extent, means, move_rows, nearest_centre, paired_squares
 from covey.ops.portable.keys import distance_sums, pairwise
 from covey.ops.portable.searches import (
     arrange,
@@ -23,6 +23,7 @@ __all__ = [
     "column_sums",
     "distance_sums",
     "extent",
+    "means",
     "move_rows",
     "nearest",
     "nearest_centre",

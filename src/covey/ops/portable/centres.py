@@ -4,7 +4,7 @@ import math
 
 from covey.ops.arrays import Array, namespace, row_blocks, to_host
 from covey.ops.distance import SQUARED_EUCLIDEAN
-from covey.ops.exact_sums import Extent, SumGrid
+from covey.ops.exact_sums import Extent, Means, SumGrid
 from covey.ops.portable.keys import by_column, key_blocks, squares
 
 
@@ -59,6 +59,22 @@ def move_rows(
                 sums[part, ...] -= sum_by_group(rounded, old[rows], k)
             sums[part, ...] += sum_by_group(rounded, new[rows], k)
     return sums
+
+
+def means(
+    sums: Array, grid: SumGrid, centres: Array, spherical: bool, counts: Array | None = None
+) -> Means:
+    xp, (totals, weights) = namespace(sums), grid.totals(sums)
+    moves = weights > 0
+    if counts is not None:
+        totals = totals + centres * counts[:, None]
+    moved = totals / xp.where(moves, weights if counts is None else weights + counts, 1.0)[:, None]
+    if spherical:
+        lengths = xp.sqrt(xp.vecdot(moved, moved))
+        moved, moves = moved / xp.where(lengths > 0, lengths, 1.0)[:, None], moves & (lengths > 0)
+    moved = xp.where(moves[:, None], moved, centres)
+    shifts = xp.sum(xp.square(moved - centres), axis=1)
+    return Means(moved, weights, xp.where(weights > 0, shifts, math.inf))
 
 
 def sum_by_group(values: Array, groups: Array, k: int) -> Array:

@@ -28,11 +28,9 @@ def settle_halves(
     for _ in range(max_steps):
         new = sides(ops, X, clusters, halves)
         sums, old = ops.move_rows(sums, grid, X, weights, old, new), new
-        totals, counts = grid.totals(sums)
-        counts = xp.sqrt(xp.vecdot(totals, totals)) if spherical else counts
-        means = totals / xp.where(counts > 0, counts, 1.0)[:, None]
-        means = xp.where(((counts > 0) & xp.concat([moving, moving]))[:, None], means, halves)
-        shifts, halves = xp.sum(xp.square(means - halves), axis=1), means
+        means, sizes, shifts = ops.means(sums, grid, halves, spherical)
+        moves = (sizes > 0) & xp.concat([moving, moving])
+        shifts, halves = xp.where(moves, shifts, 0.0), xp.where(moves[:, None], means, halves)
         moving = shifts[:g] + shifts[g:] > least_shifts
         if not bool(xp.any(moving)):
             break

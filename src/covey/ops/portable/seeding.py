@@ -2,11 +2,12 @@
 
 from covey.ops.arrays import Array, namespace
 from covey.ops.distance import SQUARED_EUCLIDEAN
+from covey.ops.exact_sums import Extent
 from covey.ops.portable.keys import key_blocks, pairwise
 
 
 class Seeder:
-    def __init__(self, X: Array, weights: Array | None, first: int, k: int) -> None:
+    def __init__(self, X: Array, weights: Array | None, first: int, extent: Extent, k: int) -> None:
         self._xp = xp = namespace(X)
         self._X = X
         self._closest = self._squares_to(X[first : first + 1, :])

@@ -4,6 +4,7 @@ Distances come from dot products in float64. Where that form cancels, or a searc
 close, the pair is measured again by subtracting first.
 """
 
+from covey.ops.cpu import means
 from covey.ops.sparse.centres import Assigner as assigner
 from covey.ops.sparse.centres import Seeder as seeder
 from covey.ops.sparse.centres import extent, move_rows, nearest_centre, paired_squares, pairwise
@@ -23,6 +24,7 @@ __all__ = [
     "assigner",
     "distance_sums",
     "extent",
+    "means",
     "move_rows",
     "nearest",
     "nearest_centre",

@@ -72,7 +72,9 @@ class Seeder:
 
     draw = portable.seeder.draw
 
-    def __init__(self, X: Any, weights: np.ndarray | None, first: int, k: int) -> None:
+    def __init__(
+        self, X: Any, weights: np.ndarray | None, first: int, extent: Extent, k: int
+    ) -> None:
         self._xp, self._X = np, X
         self._weights = np.ones(X.shape[0]) if weights is None else weights
         self._closest = self._squares_to([first])[:, 0]
