@@ -69,11 +69,13 @@ def main():
     print("| job | mean | large inputs | their least | small ones: most ms behind | worst |")
     print("|---|--:|--:|--:|--:|---|")
     for name in options.jobs:
-        job, results = JOBS[name], []
+        job, results, most = JOBS[name], [], options.seconds * 1e9
         for shape in range(options.shapes):
             random = np.random.default_rng([options.seed, zlib.crc32(name.encode()), shape])
+            # Few draws would be large if the peer's time is quadratic, so every other one must be.
+            fewest = LARGE if shape % 2 and job.work(LARGE * 1.1, 4, 4) < most else 0
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                case = draw_case(random, job.work, options.seconds * 1e9, folder)
+                case = draw_case(random, job.work, most, fewest, folder)
                 results.append(race(job, case))
             print(f"{results[-1].ratio:5.1f} {name} {shape}: {results[-1].words}", file=sys.stderr)
         print(summary(name, results), flush=True)

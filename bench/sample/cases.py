@@ -35,11 +35,11 @@ def draw_rows(random, n, d, kind):
     return X
 
 
-def draw_case(random, work, most_work, folder):
+def draw_case(random, work, most_work, fewest_rows, folder):
     """A case whose ``work(n, d, k)`` is below `most_work`. A file may go in `folder`."""
     while True:
         n, d, k = (int(np.exp(random.uniform(*np.log(limits)))) for limits in LIMITS)
-        if k < n / 25 and n * d < MOST_NUMBERS and work(n, d, k) < most_work:
+        if k < n / 25 and fewest_rows <= n and n * d < MOST_NUMBERS and work(n, d, k) < most_work:
             break
     kind = random.choice(["clustered", "structureless", "flat", "duplicates"])
     dtype = random.choice(["float32", "float32", "float64", "uint8"])

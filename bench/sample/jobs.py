@@ -11,6 +11,7 @@ import sklearn.cluster
 import sklearn.metrics
 import sklearn.mixture
 import sklearn.neighbors
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial import KDTree
 
 import covey
@@ -84,7 +85,7 @@ def package(name, call, takes=lambda case: True):
 
     def entrant(case):
         module = import_module(name)
-        return (lambda: call(module, np.asarray(case.X), case)) if takes(case) else None
+        return (lambda: call(module, np.ascontiguousarray(case.X), case)) if takes(case) else None
 
     return entrant
 
@@ -128,6 +129,11 @@ def _mixture_work(n, d, k):
 
 def _dbscan(library, case):
     return library.DBSCAN(case.eps, min_samples=10, n_jobs=-1)
+
+
+def _prototypes(library, case):
+    first = np.asarray(case.X)[:, 0]
+    return lambda: library.LVQ(case.k // 4 + 1, random_state=0).fit(case.X, first > first.mean())
 
 
 def _linkage(method, call):
@@ -175,7 +181,7 @@ JOBS = {
     ),
     "KMedians": own(passes(3000), fitting(lambda m, c: m.KMedians(c.k, max_iter=10), True)),
     "Canopy": own(passes(3000), fitting(lambda m, c: m.Canopy())),
-    "LVQ": own(passes(3000), lambda m, c: lambda: m.LVQ(random_state=0).fit(c.X, c.labels)),
+    "LVQ": own(passes(3000), _prototypes),
     "DBSCAN": shared(
         searches,
         fitting(_dbscan, weighted=True),
@@ -200,9 +206,12 @@ JOBS = {
     "average": _linkage("average", "linkage"),
     "complete": _linkage("complete", "linkage"),
     "single": own(
-        lambda n, d, k: n * 4e3 if d < 5 else pairs(1, 1 / 5)(n, d, k),
+        lambda n, d, k: n * 4e3 if 1 < d < 5 else pairs(1 if d > 1 else 1000, 1 / 5)(n, d, k),
         lambda m, c: lambda: m.linkage(c.X, "single"),
-        quitefastmst=package("quitefastmst", lambda p, X, c: p.mst_euclid(X)),
+        scipy=lambda case: (lambda: linkage(case.X)) if len(case.X) < 5000 else None,
+        quitefastmst=package(
+            "quitefastmst", lambda p, X, c: p.mst_euclid(X), lambda case: case.X.shape[1] > 1
+        ),
     ),
     "DIANA": own(pairs(100, 10), fitting(lambda m, c: m.DIANA(c.k))),
     "CURE": own(pairs(20, 10), fitting(lambda m, c: m.CURE(c.k))),

@@ -124,10 +124,14 @@ def count_in(
     return counts
 
 
+def core_rows(rows: Rows, counts: Array, enough: int) -> Array:
+    """A row of no weight is as good as removed, and so is never a core."""
+    return counts >= enough if rows.weights is None else (counts >= enough) & (rows.weights > 0)
+
+
 def label_cores(cell: Cell, counts: Array, reach: Reach, enough: int) -> Cell:
     """The cell with each core row labelled by the least id in its component within the cell."""
-    rows, is_core = cell.rows, counts >= enough
-    is_core = is_core if rows.weights is None else is_core & (rows.weights > 0)
+    rows, is_core = cell.rows, core_rows(cell.rows, counts, enough)
     labels = rows.xp.full_like(cell.ids, -1)
     if (cores := cell.where(is_core)) is not None:
         labels[is_core] = cores.ids[rows.ops.radius_components(reach.arrange(cores), reach.limit)]

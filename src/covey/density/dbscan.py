@@ -14,7 +14,7 @@ from covey.data.blocks import Blocks
 from covey.data.containers import as_floats
 from covey.data.sparse_rows import SparseRows, read_sparse
 from covey.density.border import label_by_nearest
-from covey.density.cells import Reach
+from covey.density.cells import Reach, core_rows
 from covey.distances.metric import Metric, settle_metric
 from covey.distances.reading import check_square, read_measurable
 from covey.estimator import Estimator
@@ -213,15 +213,18 @@ def _search(
     """The labels, and the indices of the cores."""
     xp, ops, (metric, limit, _) = rows.xp, rows.ops, reach
     points = ops.arrange(rows.X, metric.distance, rows.extent)
-    is_core = ops.radius_counts(points, points, limit, rows.weights, min_samples) >= min_samples
-    is_core = is_core if rows.weights is None else is_core & (rows.weights > 0)
+    counts = ops.radius_counts(points, points, limit, rows.weights, min_samples)
+    is_core = core_rows(rows, counts, min_samples)
+    del counts
     cores, others = xp.nonzero(is_core)[0], xp.nonzero(~is_core)[0]
     tick()
     labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
     if cores.shape[0]:
         firsts = ops.radius_components(ops.subset(points, cores), limit)
-        starts = xp.astype(firsts == rows.arange(cores.shape[0]), xp.int64)
-        labels[is_core] = xp.take(xp.cumulative_sum(starts) - 1, firsts)
+        numbers = rows.arange(cores.shape[0])
+        is_first = firsts == numbers
+        numbers[is_first] = rows.arange(int(xp.count_nonzero(is_first)))
+        labels[is_core] = xp.take(numbers, firsts)
     tick()
     if cores.shape[0] and others.shape[0]:
         labels[~is_core] = label_by_nearest(rows.take(others), rows, points, labels, metric, limit)

@@ -26,11 +26,19 @@ class Merges(NamedTuple):
         return Merges(self.first[which], self.second[which], self.heights[which])
 
     def by_height(self) -> "Merges":
-        return self.pick(np.argsort(self.heights, kind="stable"))
+        return self.pick(stable_order(self.heights))
 
     def renamed(self, rows: np.ndarray) -> "Merges":
         """The same merges, where row i is called ``rows[i]``."""
         return Merges(rows[self.first], rows[self.second], self.heights)
+
+
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """A stable argsort. Two of NumPy's SIMD sorts are much quicker than its stable one."""
+    order = np.argsort(values)
+    rising = values[order]
+    ranks = np.cumsum(rising != np.roll(rising, 1))
+    return np.sort(ranks << 32 | order) & (2**32 - 1)
 
 
 def linkage_matrix(merges: Merges, n: int) -> np.ndarray:

@@ -14,13 +14,15 @@ from covey.hierarchy.along_edges import merge_along_edges
 from covey.hierarchy.by_matrix import merge_by_matrix
 from covey.hierarchy.centroid import merge_centroids
 from covey.hierarchy.clusters import CENTROID, METHODS, SINGLE, WARD, Clusters
-from covey.hierarchy.dendrogram import Merges, labels_after, linkage_matrix
+from covey.hierarchy.dendrogram import Merges, labels_after, linkage_matrix, stable_order
 from covey.hierarchy.reducible import merge_reducibly
 from covey.hierarchy.spanning import Neighbours, list_length, spanning_tree
 from covey.ops import EUCLIDEAN, Array, to_host
 from covey.parameters import ParameterError, check_choice
 
 Report = Callable[[int], object]
+
+_MOST_CACHED = 2**18  # the rows whose lists and pieces fit in a cache of 32 MB
 
 
 def linkage(
@@ -159,6 +161,15 @@ def _merge_connected(rows: Rows, metric: Metric, method: int, graph: sparse.csr_
 
 
 def _merge_singly(rows: Rows, metric: Metric, report: Report) -> Merges:
+    if rows.n < _MOST_CACHED or rows.d > 4 or metric.is_given:
+        return _spanning_edges(rows, metric, report)
+    # Searches are cheap here, and the time goes in looking neighbours up. In the order of one
+    # column they are near each other in memory.
+    order = stable_order(to_host(rows.X[:, 0]))
+    return _spanning_edges(rows.take(rows.beside(order)), metric, report).renamed(order)
+
+
+def _spanning_edges(rows: Rows, metric: Metric, report: Report) -> Merges:
     points = rows.ops.arrange(rows.X, metric.distance, rows.extent)
     keys, found = map(to_host, rows.ops.nearest(points, points, list_length(rows)))
     near = Neighbours(keys, found.astype(np.int32))

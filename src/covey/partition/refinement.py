@@ -96,10 +96,11 @@ def _cheapest_merges(rows: Rows, centres: Array, weights: Array) -> tuple[Array,
     """For each cluster, the one whose merging with it adds least to the cost, and what it adds."""
     xp, k = rows.xp, centres.shape[0]
     numbers, partners, costs = rows.arange(k), [], []
-    for span in row_blocks(centres, k, k // 8):
-        squares = rows.ops.pairwise(centres[span, :], centres, SQUARED_EUCLIDEAN, xp.float64)
-        added = squares / (1 / weights[span][:, None] + 1 / weights)
-        added = xp.where(numbers[span][:, None] == numbers, math.inf, added)
+    for span in row_blocks(centres, k, min(k, 2048)):
+        added = rows.ops.pairwise(centres[span, :], centres, SQUARED_EUCLIDEAN, xp.float64)
+        added /= 1 / weights[span][:, None] + 1 / weights
+        own = numbers[span]
+        added[:, span] = xp.where(own[:, None] == own, math.inf, added[:, span])
         partners.append(xp.argmin(added, axis=1))
         costs.append(xp.min(added, axis=1))
     return xp.concat(partners), xp.concat(costs)

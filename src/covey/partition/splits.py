@@ -85,6 +85,7 @@ class Splitter(NamedTuple):
             ops,
             batch.X,
             batch.weights,
+            batch.extent._replace(largest=max(batch.extent.largest, float(self.spherical))),
             self.grid,
             clusters,
             halves,

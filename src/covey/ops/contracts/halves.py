@@ -4,7 +4,7 @@ from typing import Protocol
 
 from covey.ops.arrays import Array
 from covey.ops.contract import Backend
-from covey.ops.exact_sums import SumGrid
+from covey.ops.exact_sums import Extent, SumGrid
 
 
 class Halves(Protocol):
@@ -13,6 +13,7 @@ class Halves(Protocol):
         ops: Backend,
         X: Array,
         weights: Array | None,
+        extent: Extent,
         grid: SumGrid,
         clusters: Array,
         halves: Array,
@@ -25,7 +26,8 @@ class Halves(Protocol):
         `clusters` is int32, rising, and from 0 to g - 1. Cluster c starts from ``halves[c]`` and
         ``halves[g + c]``, and a row that is as near to both takes the first. A half with no rows
         keeps its centre. A cluster stops after a step whose squared shift is within its
-        `least_shifts`. With `spherical`, means are scaled to length 1.
+        `least_shifts`. With `spherical`, means are scaled to length 1. `extent` covers the rows and
+        their means.
 
         May wait for the device once a step.
         """

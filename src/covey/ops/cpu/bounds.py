@@ -35,7 +35,7 @@ def empty_bounds(n: int, groups: int) -> Bounds:
     """For `n` rows. With no groups, they keep leads."""
     by_row, lower = (
         np.empty(n, np.float32),
-        aligned((n, groups), np.float32) if groups else _NO_GROUPS,
+        aligned((n, groups), np.float32, np.empty) if groups else _NO_GROUPS,
     )
     return Bounds(*((_NONE, by_row) if groups else (by_row, _NONE)), lower, _NONE, _NONE)
 

@@ -27,6 +27,7 @@ from covey.ops.cpu.walk import (
 )
 
 _MIXED = -1
+_LEVELS_PER_TASK = 8
 
 
 class _Forest(NamedTuple):
@@ -48,11 +49,17 @@ def radius_components(points: Points, limit: float) -> np.ndarray:
     levels = (len(tree.rows) - 1).bit_length()
     for level in range(-1, levels):
         work = search_work(points, points) / 2 ** (levels - level) + 10 * places
-        args = size, level, points.ruler, tree, limit, forest
+        args: tuple[Any, ...] = size, level, points.ruler, tree, limit, forest
         run(_join_level, chunks(len(tree.rows), size), work, *args, scratch=new_walk(points))
-        _find_anchors(tree.alive, tree.first_row, forest)
-    by_row, firsts = np.full(len(points.X), -1, np.int32), np.empty(places, np.int64)
-    return firsts[: _number(tree.rows, tree.alive, forest, by_row, firsts)]
+        # The subtrees at the bottom go first, and then the one above them.
+        low = min(levels, _LEVELS_PER_TASK)
+        for tops, height in ((1 << levels - low, low + 1), (1, levels - low)):
+            args = tops, height, tree.alive, tree.first_row, forest
+            run(_find_anchors, tops, 20 * tops << height, *args)
+    roots, firsts = np.full(len(points.X), -1, np.int32), np.empty(places, np.int64)
+    args = size, tree.rows, tree.alive, forest, roots
+    run(_roots_by_row, chunks(len(tree.rows), size), 4 * places, *args)
+    return firsts[: _number(roots, forest.pieces, firsts)]
 
 
 @inline
@@ -162,39 +169,54 @@ def _join_across(forest: _Forest, a: int, b: int, walk: Walk, count: int) -> Non
 
 
 @kernel
-def _find_anchors(alive: Any, first_row: Any, forest: _Forest) -> None:
-    anchor, leaves = forest.anchor, len(first_row) // 2
-    for node in range(len(anchor) - 1, 0, -1):
-        if anchor[node] != _MIXED or first_row[node] == NO_ROW:
-            continue
-        if node >= leaves:
-            a = node - leaves
-            root = _root(forest.parent, a * LANES + first_bit(alive[a]))
-            anchor[node] = _MIXED if _outsiders(forest, a, alive[a], root) else root
-            continue
-        left, right = anchor[2 * node], anchor[2 * node + 1]
-        if first_row[2 * node] == NO_ROW or first_row[2 * node + 1] == NO_ROW:
-            anchor[node] = max(left, right)
-        elif min(left, right) != _MIXED and _root(forest.parent, left) == _root(
-            forest.parent, right
-        ):
-            anchor[node] = left
+def _find_anchors(
+    tasks: Any, tops: int, height: int, alive: Any, first_row: Any, forest: _Forest
+) -> None:
+    """A task goes up `height` levels of nodes, to one of the level that has `tops` of them."""
+    for task in claimed(tasks):
+        for depth in range(height - 1, -1, -1):
+            for node in range(tops + task << depth, tops + task + 1 << depth):
+                if forest.anchor[node] == _MIXED and first_row[node] != NO_ROW:
+                    forest.anchor[node] = _anchor_of(node, alive, first_row, forest)
+
+
+@inline
+def _anchor_of(node: int, alive: Any, first_row: Any, forest: _Forest) -> int:
+    a = node - len(first_row) // 2
+    if a >= 0:
+        root = _root(forest.parent, a * LANES + first_bit(alive[a]))
+        return _MIXED if _outsiders(forest, a, alive[a], root) else root
+    left, right = int64(forest.anchor[2 * node]), int64(forest.anchor[2 * node + 1])
+    if first_row[2 * node] == NO_ROW or first_row[2 * node + 1] == NO_ROW:
+        return max(left, right)
+    if min(left, right) == _MIXED or _root(forest.parent, left) != _root(forest.parent, right):
+        return _MIXED
+    return left
 
 
 @kernel
-def _number(rows: Any, alive: Any, forest: _Forest, by_row: Any, firsts: Any) -> int:
+def _roots_by_row(
+    tasks: Any, size: int, rows: Any, alive: Any, forest: _Forest, roots: Any
+) -> None:
+    """This also clears `forest.pieces`."""
+    for task in claimed(tasks):
+        first, last = span(task, size, len(rows))
+        for a in range(first, last):
+            lanes = alive[a]
+            while lanes:
+                lane, lanes = first_bit(lanes), lanes & (lanes - 1)
+                roots[np.uint32(rows[a, lane])] = _root(forest.parent, a * LANES + lane)
+            forest.pieces[a * LANES : (a + 1) * LANES] = 0
+
+
+@kernel
+def _number(roots: Any, seen: Any, firsts: Any) -> int:
     """Write each point's first fellow, in the order of the rows. Returns the number of points."""
-    parent, seen = forest.parent, forest.pieces
-    for a in range(len(rows)):
-        for lane in range(LANES):
-            place = a * LANES + lane
-            parent[place], seen[place] = parent[parent[place]], 0
-            if alive[a] >> lane & 1:
-                by_row[rows[a, lane]] = parent[place]
     count = 0
-    for root in by_row:
+    for root in roots:
         if root >= 0:
-            seen[root] = seen[root] or count + 1
+            if seen[root] == 0:
+                seen[root] = count + 1
             firsts[count] = int64(seen[root]) - 1
             count += 1
     return count

@@ -13,7 +13,6 @@ from covey.ops.cpu.scalars import atomic_add, atomic_or, count_bits, first_bit
 from covey.ops.cpu.vector import LANES, bits, full_like, load, mask_of, store, total, where
 from covey.ops.cpu.walk import (
     GUIDE,
-    Walk,
     covering_lanes,
     descend,
     measure,
@@ -26,8 +25,6 @@ from covey.ops.cpu.walk import (
     within,
 )
 from covey.ops.distance import Term
-
-_ROWS_PER_TASK = 2**14
 
 
 def radius_counts(
@@ -52,29 +49,17 @@ def radius_counts(
     shared = shared and (queries.ruler.formula is None or queries.ruler.formula.term != Term.KL)
     shared = shared and pairs // 8 <= get_config().memory_budget
     taken = np.zeros(chunks(pairs, 64) if shared else 0, np.int64)
-    received = np.zeros(tiles * LANES if taken.size else 0, np.int32)
-    counts, size = aligned((tiles, LANES), float), tiles_per_task(queries)
+    received, counts = np.zeros(n if taken.size else 0, np.int32), np.empty(n)
+    size, make_walk = tiles_per_task(queries), new_walk(targets)
     run(
         _count,
         chunks(tiles, size),
         search_work(queries, targets),
         *(size, queries.ruler, queries.tree, targets.tree, limit, float(enough)),
         *(lane_weights, fold_upward(leaves, np.add, 0), taken, received, counts),
-        scratch=new_walk(targets),
+        scratch=lambda: (make_walk(), aligned((LANES,), float)),
     )
-    result, args = np.empty(n), (queries.tree.rows.reshape(-1), counts.reshape(-1), received)
-    run(_in_row_order, chunks(n, _ROWS_PER_TASK), 4 * n, *args, float(enough), result)
-    return result
-
-
-@kernel
-def _in_row_order(
-    tasks: Any, rows: Any, counts: Any, received: Any, enough: float, result: Any
-) -> None:
-    for task in claimed(tasks):
-        first, last = span(task, _ROWS_PER_TASK, len(result))
-        for i in range(first, last):
-            result[rows[i]] = min(counts[i] + (received[i] if received.size else 0), enough)
+    return np.minimum(counts + received, enough) if received.size else counts
 
 
 @kernel
@@ -90,23 +75,25 @@ def _count(
     node_weights: Any,
     taken: Any,
     received: Any,
-    counts: Any,
-    walk: Walk,
+    result: Any,
+    scratch: Any,
 ) -> None:
+    walk, counts = scratch
     for task in claimed(tasks):
         first, last = span(task, size, len(queries.rows))
         for a in range(first, last):
-            set_reach(ruler.filter, queries, a, full_like(load(counts, a), limit), walk)
+            store(counts, 0, full_like(load(counts, 0), 0.0))
+            set_reach(ruler.filter, queries, a, full_like(load(counts, 0), limit), walk)
             depth, wanting = start(ruler, queries, a, targets, np.int64(1), walk), queries.alive[a]
             while depth and wanting:
                 depth -= 1
                 node, lanes = walk.stack[depth, 0], walk.stack[depth, 1] & wanting
                 covered = lanes & covering_lanes(ruler, queries, a, targets, node, walk)
                 if covered:
-                    own = load(counts, a)
-                    store(counts, a, where(mask_of(covered), own + node_weights[node], own))
+                    own = load(counts, 0)
+                    store(counts, 0, where(mask_of(covered), own + node_weights[node], own))
                     lanes ^= covered
-                    wanting &= bits(load(counts, a) < enough)
+                    wanting &= bits(load(counts, 0) < enough)
                 if not lanes:
                     continue
                 b = tile_of(targets, node)
@@ -123,17 +110,17 @@ def _count(
                 for i in range(measure(ruler, queries, a, targets, b, lanes, walk)):
                     near = within(ruler.filter, queries, a, targets, b, walk, i, limit)
                     if weights.size:
-                        counts[a, walk.picks[i]] += total(
-                            where(mask_of(near), load(weights, b), 0.0)
-                        )
+                        counts[walk.picks[i]] += total(where(mask_of(near), load(weights, b), 0.0))
                     else:
-                        counts[a, walk.picks[i]] += count_bits(near)
+                        counts[walk.picks[i]] += count_bits(near)
                     if for_both:
                         owed = load(walk.own, 0)
                         store(walk.own, 0, where(mask_of(near), owed + 1.0, owed))
                 if for_both:
-                    _hand_over(walk.own, received, b)
-                wanting &= bits(load(counts, a) < enough)
+                    _hand_over(walk.own, received, targets.rows[b])
+                wanting &= bits(load(counts, 0) < enough)
+            for lane in range(count_bits(queries.alive[a])):
+                result[np.uint32(queries.rows[a, lane])] = min(counts[lane], enough)
 
 
 @inline
@@ -144,10 +131,10 @@ def _take_pair(taken: Any, a: int, b: int) -> bool:
 
 
 @inline
-def _hand_over(owed: Any, received: Any, b: int) -> None:
+def _hand_over(owed: Any, received: Any, rows: Any) -> None:
     lanes = bits(load(owed, 0) > 0.0)
     while lanes:
         lane = first_bit(lanes)
         lanes &= lanes - 1
-        atomic_add(received, b * LANES + lane, np.int32(owed[lane]))
+        atomic_add(received, np.int64(rows[lane]), np.int32(owed[lane]))
         owed[lane] = 0

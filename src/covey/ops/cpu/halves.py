@@ -5,23 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from covey.config import thread_count
 from covey.ops.contract import Backend
 from covey.ops.cpu.jit import frozen, inline, kernel, or_no_weights
 from covey.ops.cpu.means import store_mean
 from covey.ops.cpu.pool import claimed, run
 from covey.ops.cpu.rows import add_row, padded_sums
 from covey.ops.cpu.tiles import exact_square
-from covey.ops.exact_sums import SumGrid
+from covey.ops.exact_sums import Extent, SumGrid
 from covey.ops.portable import halves as by_passes
 
-_LARGEST_UNSHARED = 2**24  # numbers in a cluster
+# A cluster whose pass takes more nanoseconds than this repays the steps' Python: all the threads
+# then share it, and go by tiles.
+_LONGEST_UNSHARED = 300_000
 
 
 def settle_halves(
     ops: Backend,
     X: np.ndarray,
     weights: np.ndarray | None,
+    extent: Extent,
     grid: SumGrid,
     clusters: np.ndarray,
     halves: np.ndarray,
@@ -29,20 +31,25 @@ def settle_halves(
     least_shifts: np.ndarray,
     spherical: bool,
 ) -> np.ndarray:
-    g = len(least_shifts)
-    # Passes do several times the work, but all the threads share it, and Ctrl-C can come between.
-    if X.size > g * _LARGEST_UNSHARED or (4 * g < thread_count() and X.size > g * 2**20):
-        job = ops, X, weights, grid, clusters, halves, max_steps, least_shifts, spherical
-        return by_passes.settle_halves(*job)
-    halves = halves.copy()
+    g, d = len(least_shifts), X.shape[1]
+    starts, halves = (
+        np.searchsorted(clusters, np.arange(g + 1, dtype=clusters.dtype)),
+        halves.copy(),
+    )
+    costs = np.diff(starts) * (20 + d / 2)
+    for c in np.flatnonzero(costs > _LONGEST_UNSHARED):
+        own = slice(starts[c], starts[c + 1])
+        rows = X[own], None if weights is None else weights[own], extent, grid
+        stops = max_steps, least_shifts[c : c + 1], spherical
+        halves[c::g] = by_passes.settle_halves(ops, *rows, clusters[own] - c, halves[c::g], *stops)
+    small = np.flatnonzero(costs <= _LONGEST_UNSHARED)
     run(
         _settle,
-        g,
-        len(X) * (30 + 2 * X.shape[1]),
-        *(frozen(X), or_no_weights(weights), np.array(grid.rounders), grid.unit),
-        *(np.searchsorted(clusters, np.arange(g + 1, dtype=clusters.dtype)), halves),
-        *(max_steps, least_shifts, spherical, np.zeros(len(X)), np.full(len(X), -1, np.int8)),
-        scratch=lambda: (padded_sums(len(grid.rounders), 2, X.shape[1]), np.empty((1, X.shape[1]))),
+        len(small),
+        3 * costs[small].sum(),
+        *(small, frozen(X), or_no_weights(weights), np.array(grid.rounders), grid.unit, starts),
+        *(halves, max_steps, least_shifts, spherical, np.zeros(len(X)), np.empty(len(X), np.int8)),
+        scratch=lambda: (padded_sums(len(grid.rounders), 2, d), np.empty((1, d))),
     )
     return halves
 
@@ -50,6 +57,7 @@ def settle_halves(
 @kernel
 def _settle(
     tasks: Any,
+    chosen: Any,
     X: Any,
     weights: Any,
     rounders: Any,
@@ -65,9 +73,10 @@ def _settle(
 ) -> None:
     """A row keeps its side until the two centres together have travelled as far as its lead."""
     sums, mean = scratch
-    for first in claimed(tasks):
+    for task in claimed(tasks):
+        first = chosen[task]
         second, travelled = first + len(least_shifts), 0.0
-        sums[:] = 0.0
+        sums[:], sides[starts[first] : starts[first + 1]] = 0.0, -1
         for _ in range(max_steps):
             for i in range(starts[first], starts[first + 1]):
                 if safe_until[i] > travelled:

@@ -88,9 +88,9 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """A zeroed array that starts on a cache line, so that no vector load spans two."""
-    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+def aligned(shape: tuple[int, ...], dtype: Any, new: Any = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load spans two."""
+    raw = new(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(
         shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64
     )

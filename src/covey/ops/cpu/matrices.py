@@ -11,7 +11,16 @@ from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.scalars import first_bit
 from covey.ops.cpu.terms import fill_terms
-from covey.ops.cpu.tiles import ALL_LANES, Tiles, exact_square, fill_squares, pack, row_table
+from covey.ops.cpu.tiles import (
+    ALL_LANES,
+    Tiles,
+    empty_tiles,
+    exact_square,
+    fill_squares,
+    pack,
+    pack_tile,
+    row_table,
+)
 from covey.ops.cpu.vector import (
     LANES,
     bits,
@@ -31,7 +40,7 @@ _CANCELLED = 1e-3
 # A matrix of cheap keys with fewer columns takes longer to turn over than to compute twice.
 _NARROWEST_MIRRORED = 48
 _COSTLY_TERMS = (Term.POWER, Term.JENSEN_SHANNON)
-_MOST_STRIPS = 128
+_MOST_STRIPS, _TILES_PER_TASK = 128, 16
 _LEAST_SLAB = 1024  # rows enough to repay packing the targets again
 
 
@@ -51,6 +60,9 @@ class _Formula(NamedTuple):
 
 def pairwise(X: np.ndarray, Y: np.ndarray, distance: Distance, dtype: Any) -> np.ndarray:
     result = np.empty((len(X), len(Y)), dtype)
+    if len(Y) <= LANES < len(X) and distance.term != Term.KL:
+        _fill_narrow(result, X, Y, distance)
+        return result
     # Rows are packed as float64, which for many rows and few targets would dwarf the result.
     size = len(X) if Y is X else max(_LEAST_SLAB, get_config().memory_budget // (32 * X.shape[1]))
     if size >= len(X):
@@ -68,6 +80,23 @@ def _fill(result: np.ndarray, X: np.ndarray, Y: np.ndarray, distance: Distance) 
     size = 3 if X.shape[1] > 128 else 1  # wide tiles share each trip to memory
     args = size, mirrored, formula, left, right, ALL_LANES, result
     run(store_pairs, chunks(len(left.tiles.norms), size), work, *args, scratch=_new_keys)
+
+
+def _fill_narrow(result: np.ndarray, X: np.ndarray, Y: np.ndarray, distance: Distance) -> None:
+    """Few targets would leave lanes empty, so the rows take the lanes, a tile at a time."""
+    formula, targets, _, _, work = prepare_pairs(Y, Y, distance)
+    rows, frame, d = (
+        row_table(np.arange(len(X), dtype=np.int32)),
+        _frame_for(Y, distance),
+        X.shape[1],
+    )
+    run(
+        _store_narrow,
+        chunks(len(rows), _TILES_PER_TASK),
+        len(X) * (work / len(Y) + d / 3 + 4),
+        *(formula, frame, frozen(X), rows.reshape(-1), targets, ALL_LANES, result),
+        scratch=lambda: (empty_tiles(1, d, np.float64), aligned((LANES, LANES), float)),
+    )
 
 
 def distance_sums(
@@ -99,8 +128,7 @@ def prepare_pairs(
 ) -> tuple[_Formula, _Side, _Side, bool, float]:
     d = X.shape[1]
     fused = distance.term == Term.SQUARED and d >= _NARROWEST_FUSED
-    by_products = fused and d > WIDEST_SUBTRACTED
-    frame = centred_frame(Y, None) if by_products else Frame(np.zeros(d), 1.0)
+    by_products, frame = _goes_by_products(d, distance), _frame_for(Y, distance)
 
     def side(rows: np.ndarray) -> _Side:
         tiles = pack(rows, row_table(np.arange(len(rows))), frame, np.float64)
@@ -113,6 +141,15 @@ def prepare_pairs(
     mirrored = Y is X and distance.term != Term.KL
     cost = 1 if distance.term in _COSTLY_TERMS else 1 / 40
     return formula, left, left if Y is X else side(Y), mirrored, len(X) * len(Y) * (0.5 + d * cost)
+
+
+def _goes_by_products(d: int, distance: Distance) -> bool:
+    return distance.term == Term.SQUARED and d > WIDEST_SUBTRACTED
+
+
+def _frame_for(Y: np.ndarray, distance: Distance) -> Frame:
+    d = Y.shape[1]
+    return centred_frame(Y, None) if _goes_by_products(d, distance) else Frame(np.zeros(d), 1.0)
 
 
 def _new_keys() -> np.ndarray:
@@ -177,6 +214,32 @@ def store_pairs(
                             result[a * LANES + i, b * LANES + j] = keys[i, j]
                 if mirrored and a != b:
                     store_turned(keys, lanes, width, result, b * LANES, a * LANES)
+
+
+@kernel
+def _store_narrow(
+    tasks: Any,
+    formula: _Formula,
+    frame: Frame,
+    X: Any,
+    rows: Any,
+    targets: _Side,
+    lanes: Any,
+    result: Any,
+    scratch: Any,
+) -> None:
+    (tile, keys), zero = scratch, np.int64(0)
+    for task in claimed(tasks):
+        start, stop = span(task, _TILES_PER_TASK * LANES, len(X))
+        for first in range(start, stop, LANES):
+            pack_tile(X, rows, first, frame, tile.values[0], tile.norms[0])
+            count = fill_distances(
+                formula, targets, zero, _Side(X[first:], tile), zero, lanes, keys
+            )
+            for lane in range(min(LANES, stop - first)):
+                line = result[first + lane]
+                for j in range(count):
+                    line[j] = keys[j, lane]
 
 
 @inline

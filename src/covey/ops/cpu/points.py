@@ -14,7 +14,7 @@ from covey.ops.cpu.order import kd_order
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.sketch import Sketch, find_sketch, project
 from covey.ops.cpu.tiles import Tiles, pack, row_table
-from covey.ops.cpu.vector import LANES, highest, load, lowest, mask_of, where
+from covey.ops.cpu.vector import LANES, bits, convert, gather, highest, load, lowest, mask_of, where
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import Extent
 
@@ -97,15 +97,33 @@ def arrange_beside(X: np.ndarray, points: Points) -> Points:
 
 def subset(points: Points, rows: np.ndarray) -> Points:
     tree, (n, d) = points.tree, points.X.shape
-    chosen = np.zeros(n, bool)
-    chosen[rows] = True
-    kept = chosen.take(tree.rows)
-    kept.reshape(-1)[n:] = False
+    if len(rows) == n:
+        return points
+    chosen = np.zeros(n, np.int8)
+    chosen[rows] = 1
+    alive = np.empty_like(tree.alive)
+    run(
+        _keep_lanes,
+        chunks(len(alive), _TILES_PER_TASK),
+        2 * n,
+        tree.rows,
+        tree.alive,
+        chosen,
+        alive,
+    )
+    kept = points._replace(tree=tree._replace(alive=alive))
     # Where boxes prune well, empty lanes cost less than tiles that straddle the splits.
     if d > 8 and len(rows) < 0.8 * n:
-        return points._replace(tree=_build_tree(points, tree.rows[kept]))
-    alive = np.packbits(kept, bitorder="little").view("<u4").astype(np.int64)
-    return points._replace(tree=_with_boxes(tree._replace(alive=alive), points.ruler))
+        return points._replace(tree=_build_tree(points, tree.rows[kept.is_alive]))
+    return points._replace(tree=_with_boxes(kept.tree, points.ruler))
+
+
+@kernel
+def _keep_lanes(tasks: Any, rows: Any, alive: Any, chosen: Any, kept: Any) -> None:
+    for task in claimed(tasks):
+        start, stop = span(task, _TILES_PER_TASK, len(rows))
+        for t in range(start, stop):
+            kept[t] = alive[t] & bits(gather(chosen, rows[t], 0) != 0)
 
 
 def fold_upward(leaves: np.ndarray, combine: np.ufunc, identity: Any) -> np.ndarray:
@@ -123,16 +141,17 @@ def _arrange(
     X: np.ndarray, ruler: Ruler, frame: Frame, sketch: Sketch | None, extent: Extent
 ) -> Points:
     points = Points(None, ruler, X, frame, sketch, extent)  # type: ignore[arg-type]
-    order = np.arange(len(X), dtype=np.int32)
     if sketch is not None:
         guides = np.empty((chunks(len(X), LANES), LANES, LANES), np.float32)
-        table, step = row_table(order), max(1, 2**16 // X.shape[1])
+        table, step = row_table(np.arange(len(X))), max(1, 2**16 // X.shape[1])
         for t in range(0, len(table), step):
             tiles = pack(X, table[t : t + step], frame, np.float32)
             guides[t : t + step] = project(tiles, sketch).values.transpose(0, 2, 1)
         order = kd_order(guides.reshape(-1, LANES)[: len(X)], 1.0)
     elif ruler.box_term != NO_BOXES:
         order = kd_order(X, scale_for(extent))
+    else:
+        order = np.arange(len(X), dtype=np.int32)
     return points._replace(tree=_build_tree(points, order))
 
 
@@ -174,7 +193,4 @@ def _bound_tiles(
             for c in range(low.shape[1]):
                 low[t, c] = lowest(where(counted, load(values, (t, c)), np.inf))
                 high[t, c] = highest(where(counted, load(values, (t, c)), -np.inf))
-            least = NO_ROW
-            for lane in range(LANES):
-                least = min(least, rows[t, lane] if alive[t] >> lane & 1 else NO_ROW)
-            first[t] = least
+            first[t] = lowest(where(counted, convert(load(rows, t), 0.0), NO_ROW))

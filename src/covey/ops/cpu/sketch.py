@@ -43,7 +43,7 @@ def find_sketch(X: np.ndarray, frame: Frame) -> Sketch:
 
 
 def project(tiles: Tiles, sketch: Sketch) -> Tiles:
-    result = empty_tiles(len(tiles.norms), LANES, np.float32)
+    result = empty_tiles(len(tiles.norms), LANES, np.float32, np.zeros)
     run(_project, len(tiles.norms), tiles.values.size / 3, tiles, sketch.basis, ALL_LANES, result)
     return result
 

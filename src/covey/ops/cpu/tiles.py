@@ -36,8 +36,8 @@ class Tiles(NamedTuple):
     norms: np.ndarray  # (tiles, LANES), squared
 
 
-def empty_tiles(count: int, d: int, dtype: Any) -> Tiles:
-    return Tiles(aligned((count, d, LANES), dtype), aligned((count, LANES), dtype))
+def empty_tiles(count: int, d: int, dtype: Any, new: Any = np.empty) -> Tiles:
+    return Tiles(aligned((count, d, LANES), dtype, new), aligned((count, LANES), dtype, new))
 
 
 def row_table(rows: np.ndarray) -> np.ndarray:

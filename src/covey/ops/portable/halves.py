@@ -2,7 +2,7 @@
 
 from covey.ops.arrays import Array, namespace
 from covey.ops.contract import Backend
-from covey.ops.exact_sums import SumGrid
+from covey.ops.exact_sums import Extent, SumGrid
 
 
 def sides(ops: Backend, X: Array, clusters: Array, halves: Array) -> Array:
@@ -16,6 +16,7 @@ def settle_halves(
     ops: Backend,
     X: Array,
     weights: Array | None,
+    extent: Extent,
     grid: SumGrid,
     clusters: Array,
     halves: Array,
@@ -25,8 +26,9 @@ def settle_halves(
 ) -> Array:
     xp, g = namespace(halves), halves.shape[0] // 2
     sums, old, moving = grid.zeros(2 * g, X), None, least_shifts >= 0
+    assigner = ops.assigner(X, 2, extent) if g == 1 else None
     for _ in range(max_steps):
-        new = sides(ops, X, clusters, halves)
+        new = sides(ops, X, clusters, halves) if assigner is None else assigner.assign(X, halves)
         sums, old = ops.move_rows(sums, grid, X, weights, old, new), new
         means, sizes, shifts = ops.means(sums, grid, halves, spherical)
         moves = (sizes > 0) & xp.concat([moving, moving])
