@@ -1,9 +1,15 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from tests.backends import BACKENDS
+
+
+def pytest_configure():
+    # A shell's background job starts with Ctrl-C ignored, and the tests of it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=BACKENDS, ids=lambda backend: backend.name)

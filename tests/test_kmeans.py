@@ -320,6 +320,20 @@ def test_bisecting_strategies(backend):
         assert sorted(np.bincount(host(model.fit_predict(backend.array(X))))) == sizes
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_bisecting_is_the_same_whether_or_not_threads_share_a_cluster(monkeypatch, metric):
+    X, weights = reference.blobs(3000, 20, spread=4), np.random.default_rng(0).uniform(1, 3, 3000)
+    models = []
+    for longest in (0, 20_000, np.inf):
+        monkeypatch.setattr("covey.ops.cpu.halves._LONGEST_UNSHARED", longest)
+        with CPU.activate():
+            model = BisectingKMeans(17, metric=metric, random_state=0)
+            models.append(model.fit(X, sample_weight=weights))
+    for model in models[:2]:
+        assert_array_equal(model.labels_, models[2].labels_)
+        assert_array_equal(model.cluster_centers_, models[2].cluster_centers_)
+
+
 @pytest.mark.parametrize("options", [{}, {"init": "k-means++", "n_init": 2}, {"metric": "cosine"}])
 def test_bisecting_centres_are_means_and_predict_follows_the_splits(backend, options):
     X, weights = reference.blobs(500, 10, spread=4), np.random.default_rng(0).uniform(1, 3, 500)

@@ -54,6 +54,16 @@ def test_pairwise_distances(backend, name, d, dtype):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("d", "targets"), [(3, 1), (12, 32), (50, 11)])
+def test_many_rows_against_few(name, d, targets):
+    found = case(name, 1100, d, np.float64)
+    X, Y = found.X, found.X[-targets:]
+    with CPU.activate():
+        between = covey.pairwise_distances(X, Y, metric=found.metric, **found.params)
+    np.testing.assert_allclose(between, found.distances(X, Y), rtol=1e-9, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("d", "dtype"), [(3, np.float32), (18, np.float64)])
 def test_searches(backend, name, d, dtype):
     check_searches(backend.array, case(name, 110, d, dtype))

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 import covey
 from covey.hierarchy import reducible
 from covey.hierarchy.clusters import METHODS
-from covey.hierarchy.dendrogram import labels_after
+from covey.hierarchy.dendrogram import labels_after, stable_order
 from covey.hierarchy.tree import linkage
 from tests.backends import CPU, host
 from tests.hierarchy.trees import assert_greedy, assert_same_tree
@@ -43,6 +43,18 @@ def test_trees_are_scipys_at_every_width_and_on_any_threads(method, X):
             trees.append(linkage(X, method))
     assert_same_tree(trees[0], hierarchy.linkage(X, method))
     assert_array_equal(*trees)
+
+
+def test_single_linkage_of_rows_that_it_reorders(monkeypatch, backend):
+    monkeypatch.setattr("covey.hierarchy.tree._MOST_CACHED", 1)
+    X = blobs(300, 3)
+    assert_same_tree(host(linkage(backend.array(X), "single")), hierarchy.linkage(X, "single"))
+
+
+def test_the_quick_stable_order_is_numpys():
+    values = np.random.default_rng(0).choice([-np.inf, -2.5, -0.0, 0.0, 1, 3, np.inf], 5000)
+    for part in (values, values[:1], values[:0], np.ones(9)):
+        assert_array_equal(stable_order(part), np.argsort(part, stable=True))
 
 
 @pytest.mark.parametrize("method", ANY_METRIC)

@@ -221,10 +221,8 @@ def _search(
     labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
     if cores.shape[0]:
         firsts = ops.radius_components(ops.subset(points, cores), limit)
-        numbers = rows.arange(cores.shape[0])
-        is_first = firsts == numbers
-        numbers[is_first] = rows.arange(int(xp.count_nonzero(is_first)))
-        labels[is_core] = xp.take(numbers, firsts)
+        starts = xp.astype(firsts == rows.arange(cores.shape[0]), xp.int64)
+        labels[is_core] = xp.take(xp.cumulative_sum(starts) - 1, firsts)
     tick()
     if cores.shape[0] and others.shape[0]:
         labels[~is_core] = label_by_nearest(rows.take(others), rows, points, labels, metric, limit)

@@ -58,9 +58,9 @@ class MiniBatchKMeans(CentreModel):
         The starts to compare on a sample; only the best is run. "auto" is 3 for "random" or a
         callable, and otherwise 1.
     reassignment_ratio : float, default=0.01
-        A centre whose count is below this share of the largest moves to a row of the batch, if
-        that lowers the cost of the rows seen. In `partial_fit`, so does one that has had no row
-        among ``10 * n_clusters / reassignment_ratio``.
+        A centre whose count is below this share of the largest moves in among the rows of the
+        batch, if that lowers the cost of the rows seen. In `partial_fit`, so does one that has had
+        no row among ``10 * n_clusters / reassignment_ratio``.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means, which clusters directions and has centres of length 1.
     device : {None, "cpu", "cuda", "cuda:N"}, default=None

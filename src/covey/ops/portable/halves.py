@@ -4,6 +4,8 @@ from covey.ops.arrays import Array, namespace
 from covey.ops.contract import Backend
 from covey.ops.exact_sums import Extent, SumGrid
 
+_FEWEST_BOUNDED = 2**13  # with fewer numbers, the calls that keep bounds cost more than they save
+
 
 def sides(ops: Backend, X: Array, clusters: Array, halves: Array) -> Array:
     """For each row, the nearer of ``halves[cluster]`` and ``halves[g + cluster]``."""
@@ -26,7 +28,8 @@ def settle_halves(
 ) -> Array:
     xp, g = namespace(halves), halves.shape[0] // 2
     sums, old, moving = grid.zeros(2 * g, X), None, least_shifts >= 0
-    assigner = ops.assigner(X, 2, extent) if g == 1 else None
+    is_large = X.shape[0] * X.shape[1] >= _FEWEST_BOUNDED
+    assigner = ops.assigner(X, 2, extent) if g == 1 and is_large else None
     for _ in range(max_steps):
         new = sides(ops, X, clusters, halves) if assigner is None else assigner.assign(X, halves)
         sums, old = ops.move_rows(sums, grid, X, weights, old, new), new
