@@ -12,7 +12,7 @@ from covey.ops.cpu.bounds import GROUPS_STEP, empty_bounds, find_rival_drift, wi
 from covey.ops.cpu.centre_search import Centres, Scratch, assign_rows, lay_out
 from covey.ops.cpu.frame import WIDEST_SUBTRACTED, centred_frame, slack_for
 from covey.ops.cpu.jit import aligned, frozen
-from covey.ops.cpu.lowering import MULTIPLIES_BYTES
+from covey.ops.cpu.lowering import BYTE_RATE
 from covey.ops.cpu.order import kd_order
 from covey.ops.cpu.pool import chunks, run, threads_for
 from covey.ops.cpu.tiles import ALL_LANES, empty_tiles, row_table
@@ -91,7 +91,7 @@ class Assigner:
         coded, tiles = _kept(coarse.empty_centres, k, d)
         places = len(coded.plain)
         # In cycles: a row's coarse product and the visit that follows it, over one distance.
-        product = places * (d / (128 if MULTIPLIES_BYTES else 32) + 1) + d / 2
+        product = places * (d / (32 * BYTE_RATE) + 1) + d / 2
         most_open = product / (d / 6 + 45) / chunks(k, max(self._bounds.lower.shape[1], 1))
         centres = WideCentres(exact, coded, tiles, frame, self._slack, most_open)
         args = centres, wide_frame, self._previous, self._bounds

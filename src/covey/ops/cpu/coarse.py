@@ -1,8 +1,8 @@
 """Cheap lower bounds on the distances from wide rows to every centre.
 
-Where the CPU can multiply bytes, at four times its float32 rate, rows and centres are rounded to
-8 bits. Elsewhere they stay float32. Either way each has a known error, and the product of x and c
-is off by at most ``error(x) |c| + (|x| + error(x)) error(c)``.
+Where the CPU can multiply bytes, at two or four times its float32 rate, rows and centres are
+rounded to 8 bits. Elsewhere they stay float32. Either way each has a known error, and the product
+of x and c is off by at most ``error(x) |c| + (|x| + error(x)) error(c)``.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from covey.ops.cpu.frame import RUN, Frame, Slack, at_least
 from covey.ops.cpu.jit import aligned, inline, routine
-from covey.ops.cpu.lowering import MULTIPLIES_BYTES
+from covey.ops.cpu.lowering import BYTE_RATE, VNNI
 from covey.ops.cpu.pool import chunks
 from covey.ops.cpu.vector import (
     LANES,
@@ -37,6 +37,8 @@ PADDING = 2 * LANES  # rows are padded to a multiple of this, which keeps four s
 WIDEST = 2**15  # beyond this a sum of bytes' products could overflow
 NORM, LENGTH, ERROR, STEP, OFFSET = range(5)  # what is known of each row
 _ROUNDER = 1.5 * 2.0**23
+_IN_BYTES = BYTE_RATE > 1
+_TOP = 127 if VNNI else 90  # the largest code; 90 keeps two products of 180 and 90 within 16 bits
 
 
 class Coded(NamedTuple):
@@ -50,8 +52,8 @@ class Coded(NamedTuple):
 
 def empty_rows(count: int, d: int) -> Coded:
     plain = aligned((count, chunks(d, PADDING) * PADDING), np.float32)
-    codes = aligned(plain.shape, np.int8) if MULTIPLIES_BYTES else plain
-    words = codes.view(np.int32) if MULTIPLIES_BYTES else plain
+    codes = aligned(plain.shape, np.int8) if _IN_BYTES else plain
+    words = codes.view(np.int32) if _IN_BYTES else plain
     return Coded(plain, codes, words, aligned((5, count), np.float32))
 
 
@@ -92,7 +94,7 @@ def _encode_bytes(coded: Coded, slot: int) -> None:
     largest = codes = errors = full_like(load(row, 0), 0.0)
     for c in range(0, len(row), LANES):
         largest = maximum(absolute(load(row, c)), largest)
-    step = np.float32(max(highest(largest) / 127, 2.0**-100))
+    step = np.float32(max(highest(largest) / _TOP, 2.0**-100))
     for c in range(0, len(row), LANES):
         code = fma(load(row, c), 1 / step, _ROUNDER) - _ROUNDER
         store(coded.codes, (slot, c), code)
@@ -100,7 +102,7 @@ def _encode_bytes(coded: Coded, slot: int) -> None:
         codes, errors = codes + code, fma(error, error, errors)
     facts[LENGTH, slot] = length = math.sqrt(facts[NORM, slot])
     facts[ERROR, slot] = 1.01 * math.sqrt(total(errors)) + length * 2.0**-21
-    facts[STEP, slot], facts[OFFSET, slot] = step, 128 * total(codes)
+    facts[STEP, slot], facts[OFFSET, slot] = step, _TOP * total(codes)
 
 
 @inline
@@ -111,11 +113,13 @@ def _keep_floats(coded: Coded, slot: int) -> None:
     facts[STEP, slot] = 1.0
 
 
-encode, _multiply_add = (_encode_bytes, fma_bytes) if MULTIPLIES_BYTES else (_keep_floats, fma)
-# The instruction wants one operand unsigned, so the centres' codes are 128 too high.
-_as_operand = inline((lambda word: word ^ -0x7F7F7F80) if MULTIPLIES_BYTES else (lambda word: word))
+encode, _multiply_add = (_encode_bytes, fma_bytes) if _IN_BYTES else (_keep_floats, fma)
+# The instruction wants one operand unsigned, so the centres' codes are `_TOP` too high.
+_as_operand = inline(
+    (lambda word: (word ^ 0x80808080) - (128 - _TOP) * 0x01010101) if _IN_BYTES else (lambda x: x)
+)
 # Integer sums do not round, so their runs only have to fit the first cache.
-_WORDS_PER_RUN = 2 * RUN if MULTIPLIES_BYTES else RUN
+_WORDS_PER_RUN = 2 * RUN if _IN_BYTES else RUN
 
 
 @routine

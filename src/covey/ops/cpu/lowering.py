@@ -18,7 +18,9 @@ _features = (
     get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 )
 AVX512 = "+avx512f" in _features
-MULTIPLIES_BYTES = ("+avx512vnni" if AVX512 else "+avxvnni") in _features.split(",")
+VNNI = ("+avx512vnni" if AVX512 else "+avxvnni") in _features.split(",")
+# How many times as fast as float32 the CPU multiplies bytes. At 1, it has no way that pays.
+BYTE_RATE = 4 if VNNI else 2 if "+avx2" in _features and not AVX512 else 1
 # A block of sums takes half of the vector registers, and leaves the rest for its operands.
 BLOCK_BITS = 16 * 512 if AVX512 else 8 * 256
 I32 = ir.IntType(32)
@@ -68,11 +70,12 @@ class Emitter:
 
     def call(self, name: str, *rows: Any) -> Any:
         kind = rows[0].type
-        name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-        signature = ir.FunctionType(kind, [kind] * len(rows))
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, signature, name), rows
-        )
+        return self.intrinsic(f"{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *rows)
+
+    def intrinsic(self, name: str, result: Any, *args: Any) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        return self.builder.call(function, args)
 
     def convert(self, row: Any, dtype: Any) -> Any:
         wanted = ir.VectorType(self.context.get_value_type(dtype), row.type.count)
@@ -122,10 +125,7 @@ class Emitter:
             "<", lanes, self.splat(self.builder.trunc(count, I32), width)
         )
         args = self.builder.bitcast(first, kind.as_pointer()), I32(1), mask, kind(None)
-        name = f"llvm.masked.load.v{width}{kind.element.intrinsic_name}.p0"
-        signature = ir.FunctionType(kind, [arg.type for arg in args])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        return self.builder.call(function, args)
+        return self.intrinsic(f"masked.load.v{width}{kind.element.intrinsic_name}.p0", kind, *args)
 
     def store(self, row: Any, index: list[Any], skip: int) -> None:
         row = self.convert(row, self.kinds[0].dtype)

@@ -20,6 +20,7 @@ from covey.ops.cpu.lowering import (
     BLOCK_BITS,
     I32,
     LANES,
+    VNNI,
     Emitter,
     Vector,
     common_type,
@@ -60,19 +61,24 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 
 def _fma_bytes(e: Emitter, unsigned: Any, signed: Any, sums: Any) -> Any:
-    """Add four products of bytes to each 32-bit lane. Only for a CPU that `MULTIPLIES_BYTES`."""
+    """Add four products of bytes to each 32-bit lane. Only for a CPU whose `BYTE_RATE` is above 1.
+
+    Without `VNNI`, the sum of two products must fit 16 bits.
+    """
     width = 16 if AVX512 else 8
-    register = ir.VectorType(I32, width)
-    name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
-    function = cgutils.get_or_insert_function(
-        e.builder.module, ir.FunctionType(register, [register] * 3), name
-    )
+
+    def in_register(sums: Any, *operands: Any) -> Any:
+        if VNNI:
+            return e.intrinsic(f"x86.avx512.vpdpbusd.{32 * width}", sums.type, sums, *operands)
+        shorts = ir.VectorType(ir.IntType(16), 16)
+        as_bytes = (e.builder.bitcast(x, ir.VectorType(ir.IntType(8), 32)) for x in operands)
+        pairs = e.intrinsic("x86.avx2.pmadd.ub.sw", shorts, *as_bytes)
+        fours = e.intrinsic("x86.avx2.pmadd.wd", sums.type, pairs, shorts([1] * 16))
+        return e.builder.add(sums, fours)
+
     parts = (range(i, i + width) for i in range(0, LANES, width))
     return e.join(
-        [
-            e.builder.call(function, [e.shuffle(x, x, part) for x in (sums, unsigned, signed)])
-            for part in parts
-        ]
+        [in_register(*(e.shuffle(x, x, part) for x in (sums, unsigned, signed))) for part in parts]
     )
 
 
@@ -184,13 +190,11 @@ def store(e: Emitter) -> Any:
 @operation(lambda array, index, width=None: width_of(width) and types.none)
 def prefetch(e: Emitter) -> Any:
     """prefetch(array, index, width=LANES): start to bring what `load` would read from memory."""
-    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-    function = cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0")
     for skip in range(
         0, width_of(e.kinds[2] if len(e.kinds) > 2 else None), 512 // e.kinds[0].dtype.bitwidth
     ):
         address = e.builder.bitcast(e.address(0, e.index(1), 1, skip), cgutils.voidptr_t)
-        e.builder.call(function, [address, I32(0), I32(3), I32(1)])
+        e.intrinsic("prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
 
 def _block(array: Any) -> Vector:
