@@ -78,12 +78,13 @@ class Assigner:
         if self._sorts:
             order = row_table(kd_order(exact, centres.frame.scale)).reshape(-1)
         lay_out(centres, order, self._previous, self._bounds)
+        homes = len(centres.numbers) if self._sorts else 0
         if self._sorts and self._labels is _NO_LABELS:
             # These first labels only have to bring each row to a home near it.
             origin, scale = centres.frame
-            middles = (centres.low + centres.high.astype(float)) / 2 / scale + origin
+            boxes = np.stack([centres.low, centres.high])[:, len(centres.low) // 2 :][:, :homes]
+            middles = boxes.mean(axis=0, dtype=float) / scale + origin
             self._labels = frozen(order[::LANES][nearest_centre(X, middles, self._extent)])
-        homes = len(centres.low) if self._sorts else 0
         self._search(assign_rows, X, centres, labels, _narrow_scratch, homes)
 
     def _wide(self, X: np.ndarray, exact: np.ndarray, labels: np.ndarray) -> None:
@@ -139,7 +140,7 @@ def _narrow_centres(k: int, d: int, sorts: bool) -> tuple[Any, ...]:
     """The centres' own order, and room for what `lay_out` fills."""
     count = chunks(k, LANES)
     order = row_table(np.arange(k)).reshape(-1)
-    low, high = np.empty((2, count, d if sorts else 0), np.float32)
+    low, high = np.empty((2, 2 << (count - 1).bit_length() if sorts else 0, d), np.float32)
     numbers, home = np.empty((count, LANES), np.float32), np.empty(k, np.int32)
     return order, empty_tiles(count, d, np.float32), numbers, home, low, high
 
@@ -155,6 +156,7 @@ def _narrow_scratch(size: int, d: int, homes: int) -> Scratch:
         tile=aligned((d, LANES), np.float32),
         norms=aligned((LANES,), np.float32),
         keys=aligned((LANES, LANES), np.float32),
+        found=aligned((3, LANES), np.float32),
         lanes=ALL_LANES,
         exact=np.zeros(LANES),
     )

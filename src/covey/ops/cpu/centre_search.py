@@ -8,14 +8,15 @@ import numpy as np
 from covey.ops.cpu.bounds import Bounds, lead_of, note_drift, screen_by_leads
 from covey.ops.cpu.frame import Frame, Slack, at_least, at_most
 from covey.ops.cpu.jit import inline, kernel, routine
+from covey.ops.cpu.lowering import HELD_LANES
 from covey.ops.cpu.pool import claimed, span
 from covey.ops.cpu.queues import fill_last_tile
 from covey.ops.cpu.scalars import first_bit
 from covey.ops.cpu.tiles import Tiles, exact_square, fill_squares, pack_tile
 from covey.ops.cpu.vector import (
     LANES,
+    add_square_gap,
     bits,
-    fma,
     full_like,
     highest,
     load,
@@ -27,13 +28,15 @@ from covey.ops.cpu.vector import (
     where,
 )
 
+_NEAREST, _BEST, _SECOND = range(3)
+
 
 class Centres(NamedTuple):
     exact: np.ndarray
     tiles: Tiles
     numbers: np.ndarray  # which centre is in each lane of each tile, as float32
     home: np.ndarray  # each centre's tile
-    low: np.ndarray  # the boxes of compact tiles, and otherwise with no columns
+    low: np.ndarray  # a heap of boxes over compact tiles, and otherwise empty
     high: np.ndarray
     frame: Frame
     wide_frame: Frame  # the same in float64
@@ -50,6 +53,7 @@ class Scratch(NamedTuple):
     tile: np.ndarray
     norms: np.ndarray
     keys: np.ndarray  # (LANES, LANES)
+    found: np.ndarray  # (3, LANES): each row's nearest centre so far, its key, and the next key
     lanes: np.ndarray  # 0, 1, 2, ...
     exact: np.ndarray  # float64 (LANES,)
 
@@ -57,13 +61,21 @@ class Scratch(NamedTuple):
 @kernel
 def lay_out(centres: Centres, order: Any, previous: Any, bounds: Bounds) -> None:
     """Fill the rest of `centres` from the exact ones, in an `order` of whole tiles."""
-    values, norms = centres.tiles
+    (values, norms), low, high = centres.tiles, centres.low, centres.high
+    leaves = len(low) // 2
     for t in range(len(values)):
         pack_tile(centres.exact, order, t * LANES, centres.wide_frame, values[t], norms[t])
         store(centres.numbers, t, load(order, t * LANES))
-        for c in range(centres.low.shape[1]):
-            centres.low[t, c] = lowest(load(values, (t, c)))
-            centres.high[t, c] = highest(load(values, (t, c)))
+    for node in range(len(low) - 1, 0, -1):
+        for c in range(low.shape[1]):
+            if node < leaves:
+                low[node, c] = min(low[2 * node, c], low[2 * node + 1, c])
+                high[node, c] = max(high[2 * node, c], high[2 * node + 1, c])
+            elif node - leaves < len(values):
+                low[node, c] = lowest(load(values, (node - leaves, c)))
+                high[node, c] = highest(load(values, (node - leaves, c)))
+            else:
+                low[node, c], high[node, c] = math.inf, -math.inf
     for place in range(len(centres.exact)):
         centres.home[order[place]] = place // LANES
         note_drift(bounds, centres.exact, previous, place, centres.frame.scale)
@@ -119,18 +131,32 @@ def _send_home(centres: Centres, old: Any, scratch: Scratch, count: int) -> int:
 
 
 @inline
-def _is_beyond(centres: Centres, t: int, tile: Any, reach: Any) -> bool:
-    """Whether a tile of centres is out of every lane's reach.
+def _next_step(centres: Centres, home: int, step: int, tile: Any, reach: Any) -> int:
+    """The first step from this one on whose tile, ``home ^ step``, is within some lane's reach.
 
-    The steps are those of `fill_squares`, so the rounding cannot put a box beyond its contents.
+    Flipping low bits first visits the leaves of the k-d tree from the home outward, and a step that
+    is a multiple of 2**h begins a subtree of height h. Returns -1 if there is none.
     """
-    if centres.low.size == 0:
-        return False
-    gaps = full_like(reach, 0.0)
+    leaves, n_tiles = len(centres.low) // 2, len(centres.numbers)
+    while step < leaves:
+        height = first_bit(step) if step else 0
+        while height >= 0 and not _is_beyond(
+            centres, leaves + (home ^ step) >> height, tile, reach
+        ):
+            height -= 1
+        if height < 0 and home ^ step < n_tiles:
+            return step
+        step += 1 << max(height, 0)
+    return step if step < n_tiles else -1
+
+
+@inline
+def _is_beyond(centres: Centres, node: int, tile: Any, reach: Any) -> bool:
+    """The steps are those of `fill_squares`, so rounding cannot put a box beyond its contents."""
+    gaps, low, high = full_like(reach, 0.0), centres.low[node], centres.high[node]
     for c in range(len(tile)):
         x = load(tile, c)
-        gap = maximum(maximum(centres.low[t, c] - x, x - centres.high[t, c]), 0.0)
-        gaps = fma(gap, gap, gaps)
+        gaps = add_square_gap(x, minimum(maximum(x, low[c]), high[c]), gaps)
     return bits(gaps <= reach) == 0
 
 
@@ -187,19 +213,29 @@ def _search(
 @inline
 def _two_nearest(centres: Centres, home: int, scratch: Scratch) -> tuple[Any, Any, Any]:
     """For each row of the tile, its nearest centre, and the keys to that one and the next."""
-    best = second = full_like(load(scratch.norms, 0), math.inf)
-    nearest, n_tiles = full_like(best, 0.0), len(centres.numbers)
-    # Flipping low bits first visits the leaves of the k-d tree from the home outward.
-    for step in range(2 * n_tiles if home else n_tiles):
+    found, step = scratch.found, np.int64(0)
+    for kind in range(3):
+        store(found, kind, full_like(load(found, 0), 0.0 if kind == _NEAREST else math.inf))
+    while step >= 0:
         t = home ^ step
-        if t >= n_tiles or _is_beyond(centres, t, scratch.tile, second):
-            continue
-        for j in range(np.uint64(_fill(centres, t, scratch))):
-            key = load(scratch.keys, j)
-            nearest = where(key < best, centres.numbers[np.uint64(t), j], nearest)
+        _offer(scratch.keys, _fill(centres, t, scratch), centres.numbers[np.uint64(t)], found)
+        step = _next_step(centres, home, step + 1, scratch.tile, load(found, _SECOND))
+    return load(found, _NEAREST), load(found, _BEST), load(found, _SECOND)
+
+
+@inline
+def _offer(keys: Any, count: int, numbers: Any, found: Any) -> None:
+    for lane in range(0, LANES, HELD_LANES):
+        best = load(found, (_BEST, lane), HELD_LANES)
+        nearest, second = load(found, (_NEAREST, lane), best), load(found, (_SECOND, lane), best)
+        for j in range(np.uint64(count)):
+            key = load(keys, (j, lane), best)
+            nearest = where(key < best, numbers[j], nearest)
             second = minimum(second, maximum(best, key))
             best = minimum(key, best)
-    return nearest, best, second
+        store(found, (_NEAREST, lane), nearest)
+        store(found, (_BEST, lane), best)
+        store(found, (_SECOND, lane), second)
 
 
 @routine
@@ -213,9 +249,8 @@ def _settle(X: Any, centres: Centres, labels: Any, scratch: Scratch, n_doubts: i
     pack_tile(X, doubts, np.int64(0), centres.frame, scratch.tile, scratch.norms)
     reach, least = load(scratch.reach, 0), scratch.exact
     store(least, 0, full_like(reach, math.inf))
-    for t in range(len(centres.numbers)):
-        if _is_beyond(centres, t, scratch.tile, reach):
-            continue
+    t = home = np.int64(0)
+    while t >= 0:
         for j in range(_fill(centres, t, scratch)):
             lanes = bits(load(scratch.keys, j) <= reach) & ((1 << size) - 1)
             while lanes:
@@ -225,6 +260,7 @@ def _settle(X: Any, centres: Centres, labels: Any, scratch: Scratch, n_doubts: i
                 square = exact_square(X, row, centres.exact, centre)
                 if square < least[lane] or (square == least[lane] and centre < labels[row]):
                     least[lane], labels[row] = square, centre
+        t = _next_step(centres, home, t + 1, scratch.tile, reach)
     for i in range(size, n_doubts):
         doubts[i - size], scratch.reach[i - size] = doubts[i], scratch.reach[i]
     return n_doubts - size

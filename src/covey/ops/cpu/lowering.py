@@ -22,7 +22,9 @@ VNNI = ("+avx512vnni" if AVX512 else "+avxvnni") in _features.split(",")
 # How many times as fast as float32 the CPU multiplies bytes. At 1, it has no way that pays.
 BYTE_RATE = 4 if VNNI else 2 if "+avx2" in _features and not AVX512 else 1
 # A block of sums takes half of the vector registers, and leaves the rest for its operands.
-BLOCK_BITS = 16 * 512 if AVX512 else 8 * 256
+REGISTER_BITS = 512 if AVX512 else 256
+BLOCK_BITS = (16 if AVX512 else 8) * REGISTER_BITS
+HELD_LANES = LANES if AVX512 else LANES // 2  # of which several running values fit the registers
 I32 = ir.IntType(32)
 
 
@@ -67,6 +69,13 @@ class Emitter:
             both = range(2 * rows[0].type.count)
             rows = [self.shuffle(a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
         return rows[0]
+
+    def by_register(self, emit: Callable[..., Any], *rows: Any) -> Any:
+        """Apply `emit` to a register of each at a time, so that its temporaries need only one."""
+        kind = rows[0].type
+        width = min(kind.count, REGISTER_BITS // (64 if kind.element == ir.DoubleType() else 32))
+        parts = (range(i, i + width) for i in range(0, kind.count, width))
+        return self.join([emit(*(self.shuffle(x, x, part) for x in rows)) for part in parts])
 
     def call(self, name: str, *rows: Any) -> Any:
         kind = rows[0].type

@@ -9,6 +9,7 @@ from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.vector import (
     LANES,
+    add_square_gap,
     block_depth,
     convert,
     first_half,
@@ -145,8 +146,7 @@ def _subtracted(tile: Any, other: Any, picks: Any, i: int, like: Any) -> Any:
     gaps = load(tile, 0) - spread(other, 0, picks, i, like)
     sums = gaps * gaps
     for c in range(1, len(tile)):
-        gaps = load(tile, c) - spread(other, c, picks, i, like)
-        sums = fma(gaps, gaps, sums)
+        sums = add_square_gap(load(tile, c), spread(other, c, picks, i, like), sums)
     return sums
 
 

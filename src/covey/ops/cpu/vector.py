@@ -16,10 +16,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from covey.ops.cpu.lowering import (
-    AVX512,
     BLOCK_BITS,
     I32,
     LANES,
+    REGISTER_BITS,
     VNNI,
     Emitter,
     Vector,
@@ -65,24 +65,30 @@ def _fma_bytes(e: Emitter, unsigned: Any, signed: Any, sums: Any) -> Any:
 
     Without `VNNI`, the sum of two products must fit 16 bits.
     """
-    width = 16 if AVX512 else 8
 
     def in_register(sums: Any, *operands: Any) -> Any:
         if VNNI:
-            return e.intrinsic(f"x86.avx512.vpdpbusd.{32 * width}", sums.type, sums, *operands)
+            return e.intrinsic(f"x86.avx512.vpdpbusd.{REGISTER_BITS}", sums.type, sums, *operands)
         shorts = ir.VectorType(ir.IntType(16), 16)
         as_bytes = (e.builder.bitcast(x, ir.VectorType(ir.IntType(8), 32)) for x in operands)
         pairs = e.intrinsic("x86.avx2.pmadd.ub.sw", shorts, *as_bytes)
         fours = e.intrinsic("x86.avx2.pmadd.wd", sums.type, pairs, shorts([1] * 16))
         return e.builder.add(sums, fours)
 
-    parts = (range(i, i + width) for i in range(0, LANES, width))
-    return e.join(
-        [in_register(*(e.shuffle(x, x, part) for x in (sums, unsigned, signed))) for part in parts]
-    )
+    return e.by_register(in_register, sums, unsigned, signed)
 
 
-fma_bytes = elementwise(_fma_bytes)
+def _add_square_gap(e: Emitter, a: Any, b: Any, sums: Any) -> Any:
+    """``sums + (a - b)**2``"""
+
+    def in_register(a: Any, b: Any, sums: Any) -> Any:
+        gap = e.builder.fsub(a, b)
+        return e.call("fmuladd", gap, gap, sums)
+
+    return e.by_register(in_register, a, b, sums)
+
+
+fma_bytes, add_square_gap = elementwise(_fma_bytes), elementwise(_add_square_gap)
 elementwise(_arithmetic("add"), operator.add)
 elementwise(_arithmetic("sub"), operator.sub)
 elementwise(lambda e, a, b: e.builder.fmul(a, b), operator.mul)

@@ -31,7 +31,17 @@ from covey.ops.cpu.jit import inline, kernel, routine
 from covey.ops.cpu.pool import claimed, span
 from covey.ops.cpu.scalars import count_bits, first_bit
 from covey.ops.cpu.tiles import exact_square
-from covey.ops.cpu.vector import LANES, bits, fma, full_like, load, lowest, minimum, store, total
+from covey.ops.cpu.vector import (
+    LANES,
+    add_square_gap,
+    bits,
+    full_like,
+    load,
+    lowest,
+    minimum,
+    store,
+    total,
+)
 
 CODED_PER_TASK = 16
 
@@ -202,6 +212,5 @@ def _least(values: Any) -> float:
 def _square(row: Any, centre: Any) -> float:
     sums = full_like(load(row, 0, PADDING), 0.0)
     for c in range(0, len(row), PADDING):
-        gaps = load(row, c, sums) - load(centre, c, sums)
-        sums = fma(gaps, gaps, sums)
+        sums = add_square_gap(load(row, c, sums), load(centre, c, sums), sums)
     return np.float64(total(sums))
