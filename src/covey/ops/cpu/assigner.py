@@ -28,7 +28,8 @@ from covey.ops.exact_sums import Extent
 
 MOST_CENTRES = 2**24  # as far as float32 counts
 # With fewer columns or fewer numbers in all the centres, whole tiles cost less than bookkeeping.
-_NARROWEST_WIDE, _FEWEST_WIDE = 48, 7000
+# Half of what the wide search saves comes from its bounds.
+_NARROWEST_WIDE, _FEWEST_WIDE = 48, 28_000 // BYTE_RATE
 # With this many centres and pairs, narrow centres are worth sorting into compact tiles.
 _FEWEST_SORTED, _FEWEST_SORTED_PAIRS = 160, 2**22
 _NO_LABELS = frozen(np.empty(0, np.int32))
@@ -44,7 +45,8 @@ class Assigner:
             raise ValueError(f"There are {k:,} centres, and the limit is {MOST_CENTRES:,}.")
         n, d = X.shape
         self._extent = extent
-        self._is_wide = _NARROWEST_WIDE <= d <= coarse.WIDEST and k * (d - 32) >= _FEWEST_WIDE
+        fewest = _FEWEST_WIDE if keep_bounds else 2 * _FEWEST_WIDE
+        self._is_wide = _NARROWEST_WIDE <= d <= coarse.WIDEST and k * (d - 32) >= fewest
         self._sorts = (
             d <= WIDEST_SUBTRACTED and k >= _FEWEST_SORTED and n * k >= _FEWEST_SORTED_PAIRS
         )

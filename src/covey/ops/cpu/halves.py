@@ -37,7 +37,7 @@ def settle_halves(
         halves.copy(),
     )
     costs = np.diff(starts) * (20 + d / 2)
-    for c in np.flatnonzero(costs > _LONGEST_UNSHARED):
+    for c in np.flatnonzero(costs > _LONGEST_UNSHARED).tolist():
         own = slice(starts[c], starts[c + 1])
         rows = X[own], None if weights is None else weights[own], extent, grid
         stops = max_steps, least_shifts[c : c + 1], spherical

@@ -136,6 +136,10 @@ class Emitter:
         args = self.builder.bitcast(first, kind.as_pointer()), I32(1), mask, kind(None)
         return self.intrinsic(f"masked.load.v{width}{kind.element.intrinsic_name}.p0", kind, *args)
 
+    def prefetch(self, address: Any) -> None:
+        address = self.builder.bitcast(address, cgutils.voidptr_t)
+        self.intrinsic("prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
     def store(self, row: Any, index: list[Any], skip: int) -> None:
         row = self.convert(row, self.kinds[0].dtype)
         address = self.address(0, index, row.type.count, skip)

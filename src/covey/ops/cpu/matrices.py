@@ -248,7 +248,8 @@ def store_turned(keys: Any, lanes: Any, width: int, result: Any, row: int, colum
     whole = width - width % 8
     for j in range(0, whole, 8):
         for i in range(0, LANES, 8):
-            store_transposed(result, (row + j, column + i), load_square(keys, lanes, i, j))
+            square = load_square(keys, load(lanes, i, 8), j)
+            store_transposed(result, (row + j, column + i), square)
     for j in range(whole, width):
         for i in range(LANES):
             result[row + j, column + i] = keys[i, j]

@@ -13,6 +13,7 @@ from covey.ops.cpu.tiles import ALL_LANES, pack_tile, row_table
 from covey.ops.cpu.vector import (
     LANES,
     block_depth,
+    block_width,
     fma,
     full_like,
     load,
@@ -117,11 +118,12 @@ def _whitened_squares(gaps: Any, panels: Any, lanes: Any, spare: Any) -> Any:
     d, depth = len(gaps), block_depth(spare)
     squares = full_like(load(spare, 0), 0.0)
     for first in range(0, d, depth):
-        white = full_like(load_block(spare, 0), 0.0)
-        for c in range(min(first + depth, d)):
-            factors = spread(panels, (first // _PANEL, c), lanes, first % _PANEL)
-            white = fma(load(gaps, c), factors, white)
-        store(spare, 0, white)
+        for lane in range(0, LANES, block_width(spare)):
+            white = full_like(load_block(spare, 0), 0.0)
+            for c in range(min(first + depth, d)):
+                factors = spread(panels, (first // _PANEL, c), lanes, first % _PANEL)
+                white = fma(load(gaps, (c, lane), white), factors, white)
+            store(spare, (0, lane), white)
         for i in range(depth):
             squares = fma(load(spare, i), load(spare, i), squares)
     return squares

@@ -11,6 +11,7 @@ from covey.ops.cpu.vector import (
     LANES,
     add_square_gap,
     block_depth,
+    block_width,
     convert,
     first_half,
     fma,
@@ -21,6 +22,7 @@ from covey.ops.cpu.vector import (
     load_short_rows,
     load_square,
     prefetch,
+    prefetch_square,
     spread,
     store,
     store_transposed,
@@ -81,12 +83,13 @@ def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any
     else:
         ahead = LANES if d <= LONG_ROW else 8
         for lane in range(0, LANES, 8):
+            own = load(rows, first + lane, 8)
+            following = load(rows, min(first + lane + ahead, len(rows) - 8), 8)
             for column in range(0, d, 8):
                 c = min(column, d - 8)  # the last square overlaps the one before
-                if column * X.itemsize % 64 == 0 and first + lane + ahead + 8 <= len(rows):
-                    for i in range(8):
-                        prefetch(X, (rows[first + lane + ahead + i], c), 8)
-                square = convert(load_square(X, rows, first + lane, c), origin)
+                if column * X.itemsize % 64 == 0:
+                    prefetch_square(X, following, c)
+                square = convert(load_square(X, own, c), origin)
                 store_transposed(tile, (c, lane), (square - load(origin, c, 8)) * frame.scale)
     store_norms(tile, norms)
 
@@ -111,27 +114,35 @@ def fill_squares(
 
     They are approximate; `Slack` says by how much. `picks` is valid up to a multiple of 8.
     """
-    block, whole = load_block(keys, 0), _in_whole_blocks(count, keys)
-    if len(tile) <= WIDEST_SUBTRACTED:
-        for i in range(0, whole, block_depth(keys)):
-            store(keys, i, _subtracted(tile, other, picks, i, block))
-        if whole < count:
-            store(keys, whole, _subtracted(tile, other, picks, whole, first_half(block)))
+    if len(tile) > WIDEST_SUBTRACTED:
+        for i in range(np.uint64(count + -count % block_depth(keys))):
+            store(keys, i, load(norms, 0) + other_norms[np.uint32(picks[i])])
+        subtract_products(tile, other, picks, count, keys)
         return
-    for i in range(0, count, block_depth(keys)):
-        store(keys, i, load(norms, 0) + spread(other_norms, (), picks, i))
-    subtract_products(tile, other, picks, count, keys)
+    block, whole = load_block(keys, 0), _in_whole_blocks(count, keys)
+    for lane in range(0, LANES, block_width(keys)):
+        for i in range(0, whole, block_depth(keys)):
+            store(keys, (i, lane), _subtracted(tile, other, picks, i, lane, block))
+        if whole < count:
+            half = _subtracted(tile, other, picks, whole, lane, first_half(block))
+            store(keys, (whole, lane), half)
 
 
 @inline
 def subtract_products(tile: Any, other: Any, picks: Any, count: int, keys: Any) -> None:
     """Take twice the dot products from `keys`, which is laid out as for `fill_squares`."""
     block, whole = load_block(keys, 0), _in_whole_blocks(count, keys)
-    for start in range(0, len(tile), RUN):
-        for i in range(0, whole, block_depth(keys)):
-            _subtract_run(tile, other, picks, i, start, keys, block)
-        if whole < count:
-            _subtract_run(tile, other, picks, whole, start, keys, first_half(block))
+    for start in range(0, len(tile), _run_of(tile)):
+        for lane in range(0, LANES, block_width(keys)):
+            for i in range(0, whole, block_depth(keys)):
+                _subtract_run(tile, other, picks, i, lane, start, keys, block)
+            if whole < count:
+                _subtract_run(tile, other, picks, whole, lane, start, keys, first_half(block))
+
+
+@inline
+def _run_of(tile: Any) -> int:
+    return RUN if tile.itemsize == 4 else RUN // 2  # float64's, too, must fit the first cache
 
 
 @inline
@@ -142,22 +153,22 @@ def _in_whole_blocks(count: int, keys: Any) -> int:
 
 
 @inline
-def _subtracted(tile: Any, other: Any, picks: Any, i: int, like: Any) -> Any:
-    gaps = load(tile, 0) - spread(other, 0, picks, i, like)
+def _subtracted(tile: Any, other: Any, picks: Any, i: int, lane: int, like: Any) -> Any:
+    gaps = load(tile, (0, lane), like) - spread(other, 0, picks, i, like)
     sums = gaps * gaps
     for c in range(1, len(tile)):
-        sums = add_square_gap(load(tile, c), spread(other, c, picks, i, like), sums)
+        sums = add_square_gap(load(tile, (c, lane), like), spread(other, c, picks, i, like), sums)
     return sums
 
 
 @inline
 def _subtract_run(
-    tile: Any, other: Any, picks: Any, i: int, start: int, keys: Any, like: Any
+    tile: Any, other: Any, picks: Any, i: int, lane: int, start: int, keys: Any, like: Any
 ) -> None:
     sums = full_like(like, 0.0)
-    for c in range(start, min(start + RUN, len(tile))):
-        sums = fma(load(tile, c), spread(other, c, picks, i, like), sums)
-    store(keys, i, fma(sums, -2.0, load_block(keys, i, like)))
+    for c in range(start, min(start + _run_of(tile), len(tile))):
+        sums = fma(load(tile, (c, lane), like), spread(other, c, picks, i, like), sums)
+    store(keys, (i, lane), fma(sums, -2.0, load_block(keys, (i, lane), like)))
 
 
 @inline

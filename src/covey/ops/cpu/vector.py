@@ -188,9 +188,9 @@ def gather(e: Emitter) -> Any:
 
 @operation(lambda array, index, values: types.none)
 def store(e: Emitter) -> Any:
-    """store(array, index, values): a vector, or a block's vectors one after another."""
+    """store(array, index, values): a vector, or a block's vectors LANES apart."""
     for i, row in enumerate(e.rows(2)):
-        e.store(row, e.index(1), i * row.type.count)
+        e.store(row, e.index(1), i * LANES)
 
 
 @operation(lambda array, index, width=None: width_of(width) and types.none)
@@ -199,21 +199,22 @@ def prefetch(e: Emitter) -> Any:
     for skip in range(
         0, width_of(e.kinds[2] if len(e.kinds) > 2 else None), 512 // e.kinds[0].dtype.bitwidth
     ):
-        address = e.builder.bitcast(e.address(0, e.index(1), 1, skip), cgutils.voidptr_t)
-        e.intrinsic("prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        e.prefetch(e.address(0, e.index(1), 1, skip))
 
 
 def _block(array: Any) -> Vector:
-    return Vector(array.dtype, LANES, max(1, BLOCK_BITS // (LANES * array.dtype.bitwidth)))
+    """A block that was wider than four registers would spend longer on loads than on products."""
+    width = min(LANES, 4 * REGISTER_BITS // array.dtype.bitwidth)
+    return Vector(array.dtype, width, BLOCK_BITS // (width * array.dtype.bitwidth))
 
 
 @operation(lambda array, index, like=None: like or _block(array))
 def load_block(e: Emitter) -> Any:
     """load_block(array, index, like=None): as many vectors as the registers can add to at once."""
-    return [e.load(0, e.index(1), LANES, i * LANES) for i in range(e.result.depth)]
+    return [e.load(0, e.index(1), e.result.width, i * LANES) for i in range(e.result.depth)]
 
 
-@operation(lambda block: Vector(block.dtype, block.width, max(1, block.depth // 2)))
+@operation(lambda block: Vector(block.dtype, block.width, block.depth // 2))
 def first_half(e: Emitter) -> Any:
     """first_half(block)"""
     return e.rows(0)[: e.result.depth]
@@ -225,12 +226,18 @@ def block_depth(e: Emitter) -> Any:
     return cgutils.intp_t(_block(e.kinds[0]).depth)
 
 
+@operation(lambda array: types.intp)
+def block_width(e: Emitter) -> Any:
+    """block_width(array): the lanes in a `load_block`. For 32-bit numbers, that is all of them."""
+    return cgutils.intp_t(_block(e.kinds[0]).width)
+
+
 @operation(lambda array, index, picks, first, like=None: like or _block(array))
 def spread(e: Emitter) -> Any:
     """spread(array, index, picks, first, like=None): ``array[index][picks[first + i]]`` fills i."""
     index = e.index(1)
     lanes = (e.picked(2, e.index(3), i) for i in range(e.result.depth))
-    return [e.splat(e.builder.load(e.address(0, [*index, j], 1)), LANES) for j in lanes]
+    return [e.splat(e.builder.load(e.address(0, [*index, j], 1)), e.result.width) for j in lanes]
 
 
 @operation(lambda array, first, column: _block(array))
@@ -238,31 +245,58 @@ def spread_rows(e: Emitter) -> Any:
     """spread_rows(array, first, column): vector i is all ``array[first + i, column]``."""
     (first,), column = e.index(1), e.index(2)
     rows = (e.builder.add(first, first.type(i)) for i in range(e.result.depth))
-    return [e.splat(e.builder.load(e.address(0, [row, *column], 1)), LANES) for row in rows]
+    return [
+        e.splat(e.builder.load(e.address(0, [row, *column], 1)), e.result.width) for row in rows
+    ]
 
 
-@operation(lambda X, rows, first, column: Vector(X.dtype, 8, 8))
+def _rows_in(e: Emitter, position: int) -> list[Any]:
+    """A vector of 8 row numbers as indices. Unlike an array's, they can stay in registers."""
+    (row,) = e.rows(position)
+    return [
+        e.builder.sext(e.builder.extract_element(row, I32(i)), cgutils.intp_t) for i in range(8)
+    ]
+
+
+@operation(lambda X, rows, column: Vector(X.dtype, 8, 8))
 def load_square(e: Emitter) -> Any:
-    """load_square(X, rows, first, column): ``X[rows[first:first + 8], column:column + 8]``."""
-    return [e.load(0, [e.picked(1, e.index(2), i), *e.index(3)], 8) for i in range(8)]
+    """load_square(X, rows, column): ``X[rows, column:column + 8]``, for a vector of 8 rows."""
+    return [e.load(0, [row, *e.index(2)], 8) for row in _rows_in(e, 1)]
+
+
+@operation(lambda X, rows, column: types.none)
+def prefetch_square(e: Emitter) -> Any:
+    """prefetch_square(X, rows, column)"""
+    for row in _rows_in(e, 1):
+        e.prefetch(e.address(0, [row, *e.index(2)], 1))
 
 
 @operation(lambda X, rows, first: Vector(X.dtype, 8, 8))
 def load_short_rows(e: Emitter) -> Any:
-    """load_short_rows(X, rows, first): as `load_square`, for an `X` of under 8 columns."""
+    """load_short_rows(X, rows, first): ``X[rows[first:first + 8]]``, if it has under 8 columns."""
     shape = e.context.make_array(e.kinds[0])(e.context, e.builder, e.values[0]).shape
     d = e.builder.extract_value(shape, 1)
     return [e.load_first(0, [e.picked(1, e.index(2), i)], 8, d) for i in range(8)]
 
 
+# Lines a gap apart swap numbers, then pairs, then halves. Each shuffle is one x86 instruction;
+# left to find its own way, LLVM takes three times as many.
+_TRANSPOSING = (
+    (1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
+    (2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
+    (4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
+)
+
+
 @operation(lambda array, index, square, count=None: types.none)
 def store_transposed(e: Emitter) -> Any:
     """store_transposed(array, (row, column), square, count=8): `count` columns, as rows."""
-    flat = e.join([e.convert(row, e.kinds[0].dtype) for row in e.rows(2)])
-    turned = e.shuffle(flat, flat, [8 * (i % 8) + i // 8 for i in range(64)])
+    lines = [e.convert(row, e.kinds[0].dtype) for row in e.rows(2)]
+    for gap, *picks in _TRANSPOSING:
+        for i in (i for i in range(8) if not i & gap):
+            lines[i], lines[i + gap] = [e.shuffle(lines[i], lines[i + gap], p) for p in picks]
     row, column = e.index(1)
     (count,) = e.index(3) if len(e.kinds) > 3 else (row.type(8),)
-    for i in range(8):
-        line = e.shuffle(turned, turned, range(8 * i, 8 * i + 8))
+    for i, line in enumerate(lines[j] for j in (0, 2, 1, 3, 4, 6, 5, 7)):
         with e.builder.if_then(e.builder.icmp_signed("<", row.type(i), count)):
             e.store(line, [e.builder.add(row, row.type(i)), column], 0)
