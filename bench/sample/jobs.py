@@ -210,7 +210,9 @@ JOBS = {
         lambda m, c: lambda: m.linkage(c.X, "single"),
         scipy=lambda case: (lambda: linkage(case.X)) if len(case.X) < 5000 else None,
         quitefastmst=package(
-            "quitefastmst", lambda p, X, c: p.mst_euclid(X), lambda case: case.X.shape[1] > 1
+            "quitefastmst",
+            lambda p, X, c: p.mst_euclid(X.astype(np.result_type(X, "f4"), copy=False)),
+            lambda case: case.X.shape[1] > 1,
         ),
     ),
     "DIANA": own(pairs(100, 10), fitting(lambda m, c: m.DIANA(c.k))),

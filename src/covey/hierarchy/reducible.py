@@ -23,8 +23,7 @@ from covey.hierarchy.dendrogram import Merges
 from covey.ops import SQUARED_EUCLIDEAN, Array, family, to_host
 from covey.ops.contracts.trees import Trees
 
-# The most clusters for which a matrix is quicker than another pass, if it fits half of the budget.
-_MATRIX, _NARROW_WARD_MATRIX, _WIDE = 5792, 512, 48
+_WIDE = 48
 _WARD_LIST, _MEMBERS_LIST = 6, 24
 _HUBS, _MOST_EDGES = 8, 2**21
 
@@ -34,8 +33,8 @@ def merge_reducibly(
 ) -> Merges:
     """All the merges of `clusters`, which begin as the `rows`, in no useful order."""
     is_ward = clusters.method == WARD
-    most = _NARROW_WARD_MATRIX if is_ward and rows.d < _WIDE else _MATRIX
-    most = max(min(most, math.isqrt(get_config().memory_budget // 16)), 2)
+    most = min(_largest_matrix(rows, is_ward), math.isqrt(get_config().memory_budget // 16))
+    most = max(most, 2)
     if is_ward and rows.d < _WIDE and rows.n > most:
         most = 1  # the last passes cost less than compiling the matrix's kernels would
     live, parts, was_slow = np.arange(rows.n), [], False
@@ -56,6 +55,16 @@ def merge_reducibly(
         parts.append(merge_by_matrix(clusters.method, matrix, clusters.masses[live]).renamed(live))
         report(len(live) - 1)
     return Merges.chain(*parts)
+
+
+def _largest_matrix(rows: Rows, is_ward: bool) -> float:
+    """The most clusters for which a matrix is quicker than another pass.
+
+    Ward's passes are over the clusters' means. The others' are over all pairs of rows.
+    """
+    if is_ward:
+        return 512 if rows.d < _WIDE else 1024
+    return min(max(rows.n * math.sqrt((rows.d + 4) / 128), 2048), 5792)
 
 
 def _list_edges(
