@@ -1,10 +1,14 @@
 """``python -m bench.engine``: the tile kernel's rate, the gain from threads, and cold starts."""
 
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from importlib import import_module
+from unittest import mock
 
 import numpy as np
 
@@ -17,18 +21,27 @@ from covey.ops.cpu import pool
 
 
 def product_rates():
-    print("| n x d, k | sgemm, GFLOP/s | one unpruned assignment, as GFLOP/s |\n|---|--:|--:|")
+    print("| n x d, k | sgemm | float32 tiles | share of sgemm | as covey chooses |")
+    print("|---|--:|--:|--:|--:|")
     for n, d, k in [(100_000, 40, 1024), (50_000, 128, 1024), (20_000, 768, 1024)]:
-        X = np.random.default_rng(0).standard_normal((n, d), np.float32)
-        ops, centres, out = backend_for(X, "centres"), X[:k] / 3, np.empty((n, k), np.float32)
-        arguments = X, centres.astype(float), ops.extent(X)
-        ops.nearest_centre(*arguments)
-        own = least_time(lambda: ops.nearest_centre(*arguments))  # noqa: B023
-        blas = least_time(lambda: np.matmul(X, centres.T, out=out))  # noqa: B023
-        time.sleep(0.3)
+        blas, tiles, chosen = (2e-9 * n * d * k / seconds for seconds in product_times(n, d, k))
         print(
-            f"| {n:,} x {d}, {k} | {2e-9 * n * d * k / blas:.0f} | {2e-9 * n * d * k / own:.0f} |"
+            f"| {n:,} x {d}, {k} | {blas:.0f} | {tiles:.0f} | {tiles / blas:.0%} | {chosen:.0f} |"
         )
+
+
+def product_times(n, d, k):
+    """For sgemm alone, and for a whole unpruned assignment, without and with the 8-bit filter."""
+    X = np.random.default_rng(0).standard_normal((n, d), np.float32)
+    ops, centres, out = backend_for(X, "centres"), X[:k] / 3, np.empty((n, k), np.float32)
+    assign = partial(ops.nearest_centre, X, centres.astype(float), ops.extent(X))
+    with mock.patch.object(import_module("covey.ops.cpu.assigner"), "_NARROWEST_WIDE", math.inf):
+        assign()
+        tiles = least_time(assign)
+    assign()
+    chosen, blas = least_time(assign), least_time(lambda: np.matmul(X, centres.T, out=out))
+    time.sleep(0.3)
+    return blas, tiles, chosen
 
 
 def scaling():
@@ -42,22 +55,24 @@ def scaling():
         shared.append((time.perf_counter() - began) * (1 - 1 / max(n_tasks, 1)))
         return result
 
+    def timed(race, X, threads):
+        shared.clear()
+        with covey.config_context(n_threads=threads):
+            began = time.perf_counter()
+            race.covey(X)
+            seconds = time.perf_counter() - began
+        return seconds, 1 - sum(shared) / seconds
+
+    for race in kmeans.RACES + dbscan.RACES:  # loads the modules that hold `run`
+        race.covey(race.load()[:30_000])
     for module in list(sys.modules.values()):
         if module.__name__.startswith("covey") and getattr(module, "run", None) is plain_run:
             module.run = timed_run
     for race in kmeans.RACES + dbscan.RACES:
         X = race.load()
-        race.covey(X[:30_000])
-        many = least_time(lambda: race.covey(X))  # noqa: B023
-        with covey.config_context(n_threads=1):
-            shared.clear()
-            began = time.perf_counter()
-            race.covey(X)
-            one = time.perf_counter() - began
-        print(
-            f"| {race.job} | {race.input} | {one / many:.2f} | {1 - sum(shared) / one:.0%} |",
-            flush=True,
-        )
+        runs = [timed(race, X, threads) for threads in (1, thread_count()) * 3]
+        (one, serial), (many, _) = min(runs[::2]), min(runs[1::2])
+        print(f"| {race.job} | {race.input} | {one / many:.2f} | {serial:.0%} |", flush=True)
 
 
 def cold_starts():

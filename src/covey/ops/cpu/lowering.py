@@ -24,7 +24,8 @@ BYTE_RATE = 4 if VNNI else 2 if "+avx2" in _features and not AVX512 else 1
 # A block of sums takes half of the vector registers, and leaves the rest for its operands.
 REGISTER_BITS = 512 if AVX512 else 256
 BLOCK_BITS = (16 if AVX512 else 8) * REGISTER_BITS
-HELD_LANES = LANES if AVX512 else LANES // 2  # of which several running values fit the registers
+# The lanes, of float32 and of float64, for which several running values fit the registers.
+HELD_LANES, HELD_DOUBLES = (LANES, LANES) if AVX512 else (16, 8)
 I32 = ir.IntType(32)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.ops.cpu.jit import aligned, inline, kernel
+from covey.ops.cpu.lowering import HELD_DOUBLES
 from covey.ops.cpu.points import NO_ROW, Points, Ruler, Tree
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.scalars import first_bit
@@ -126,7 +127,8 @@ def _offer(
             before = np.int64(np.float64(key).view(np.int64) - 1).view(np.float64)
             offers[0, pick], offers[1, pick] = key, before if key > 0 else -0.5
             offers[2, pick] = targets.rows[np.uint64(b), lane]
-        _insert(lists.keys, lists.rows, load(offers, 0), load(offers, 1), load(offers, 2))
+        for first in range(0, LANES, HELD_DOUBLES):
+            _insert(lists, first)
         set_reach(filter, queries, a, load(lists.keys, len(lists.keys) - 1), walk)
         count = _keep_in_reach(waiting, count, walk)
 
@@ -145,14 +147,17 @@ def _keep_in_reach(waiting: Any, count: int, walk: Walk) -> int:
 
 
 @inline
-def _insert(keys: Any, rows: Any, key: Any, before: Any, row: Any) -> None:
-    """Put each lane's offer in its place, if it has one. An equal key yields to a lower row."""
-    place = len(keys) - 1
-    own_keys, own_rows = load(keys, place), load(rows, place)
+def _insert(lists: _Lists, first: int) -> None:
+    """Put some lanes' offers in their places. An equal key yields to a lower row."""
+    keys, rows, place = lists.keys, lists.rows, len(lists.keys) - 1
+    key = load(lists.offers, (0, first), HELD_DOUBLES)
+    before, row = load(lists.offers, (1, first), key), load(lists.offers, (2, first), key)
+    own_keys, own_rows = load(keys, (place, first), key), load(rows, (place, first), key)
     moves = own_keys > where(own_rows > row, before, key)
     while bits(moves):
-        left_keys, left_rows = load(keys, place - 1), load(rows, place - 1)
+        left = place - 1, first
+        left_keys, left_rows = load(keys, left, key), load(rows, left, key)
         left_moves = left_keys > where(left_rows > row, before, key)
-        store(keys, place, maximum(left_keys, minimum(key, own_keys)))
-        store(rows, place, where(left_moves, left_rows, where(moves, row, own_rows)))
+        store(keys, (place, first), maximum(left_keys, minimum(key, own_keys)))
+        store(rows, (place, first), where(left_moves, left_rows, where(moves, row, own_rows)))
         own_keys, own_rows, moves, place = left_keys, left_rows, left_moves, place - 1

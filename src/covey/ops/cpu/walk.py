@@ -24,6 +24,7 @@ from covey.ops.cpu.vector import (
     load,
     mask_of,
     maximum,
+    minimum,
     store,
     total,
     where,
@@ -86,7 +87,7 @@ def _gaps(ruler: Ruler, queries: Tree, a: int, targets: Tree, node: int) -> Any:
     key = full_like(load(guides, a), 0.0)
     for c in range(targets.low.shape[1]):
         x = load(guides, (a, c))
-        gap = maximum(maximum(targets.low[node, c] - x, x - targets.high[node, c]), 0.0)
+        gap = x - minimum(maximum(x, targets.low[node, c]), targets.high[node, c])
         key = fold(ruler.box_term, key, gap)
     return key
 
@@ -105,6 +106,8 @@ def covering_lanes(
         key = fold(
             ruler.box_term, key, maximum(x - targets.low[node, c], targets.high[node, c] - x)
         )
+        if c == 3 and not bits(key <= load(walk.reach, INSIDE)):
+            return 0  # with many columns, few boxes are covered
     return bits(key <= load(walk.reach, INSIDE))
 
 
