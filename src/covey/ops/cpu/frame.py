@@ -12,7 +12,7 @@ from covey.ops.exact_sums import Extent
 WIDEST_SUBTRACTED = 16
 # Dot products are added up in runs of this many columns. That keeps both operands in the first
 # cache, and the rounding error grows with the run, not with d.
-RUN = 128
+RUN = 64
 NORM_RUN = 8  # likewise for norms, whose runs are then added in float64
 
 _UNIT = 2.0**-24  # float32's rounding error

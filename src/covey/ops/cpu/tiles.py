@@ -132,17 +132,12 @@ def fill_squares(
 def subtract_products(tile: Any, other: Any, picks: Any, count: int, keys: Any) -> None:
     """Take twice the dot products from `keys`, which is laid out as for `fill_squares`."""
     block, whole = load_block(keys, 0), _in_whole_blocks(count, keys)
-    for start in range(0, len(tile), _run_of(tile)):
+    for start in range(0, len(tile), RUN):
         for lane in range(0, LANES, block_width(keys)):
             for i in range(0, whole, block_depth(keys)):
                 _subtract_run(tile, other, picks, i, lane, start, keys, block)
             if whole < count:
                 _subtract_run(tile, other, picks, whole, lane, start, keys, first_half(block))
-
-
-@inline
-def _run_of(tile: Any) -> int:
-    return RUN if tile.itemsize == 4 else RUN // 2  # float64's, too, must fit the first cache
 
 
 @inline
@@ -166,7 +161,7 @@ def _subtract_run(
     tile: Any, other: Any, picks: Any, i: int, lane: int, start: int, keys: Any, like: Any
 ) -> None:
     sums = full_like(like, 0.0)
-    for c in range(start, min(start + _run_of(tile), len(tile))):
+    for c in range(start, min(start + RUN, len(tile))):
         sums = fma(load(tile, (c, lane), like), spread(other, c, picks, i, like), sums)
     store(keys, (i, lane), fma(sums, -2.0, load_block(keys, (i, lane), like)))
 
