@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from covey.data import Random, Rows
 from covey.data.randomness import RowSampler
-from covey.ops import SQUARED_EUCLIDEAN, Array, to_host
+from covey.ops import SQUARED_EUCLIDEAN, Array, backend_for, to_host
 from covey.ops.arrays import row_blocks
 from covey.ops.portable.halves import sides
 from covey.partition.centre_model import is_cheaper
@@ -96,8 +96,10 @@ def _cheapest_merges(rows: Rows, centres: Array, weights: Array) -> tuple[Array,
     """For each cluster, the one whose merging with it adds least to the cost, and what it adds."""
     xp, k = rows.xp, centres.shape[0]
     numbers, partners, costs = rows.arange(k), [], []
+    # A first fit need not wait for the compiler for a millisecond's work.
+    ops = backend_for(centres, "matrices") if k * k * rows.d <= 2**20 else rows.ops
     for span in row_blocks(centres, k, min(k, 2048)):
-        added = rows.ops.pairwise(centres[span, :], centres, SQUARED_EUCLIDEAN, xp.float64)
+        added = ops.pairwise(centres[span, :], centres, SQUARED_EUCLIDEAN, xp.float64)
         added /= 1 / weights[span][:, None] + 1 / weights
         own = numbers[span]
         added[:, span] = xp.where(own[:, None] == own, math.inf, added[:, span])
