@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
 
 Loader = Callable[[], np.ndarray]
 
@@ -16,6 +18,17 @@ def real(name: str, rows: int | None = None, dtype=np.float32, key: str = "X") -
         if not path.is_file():
             pytest.skip(f"COVEY_DATA does not name a folder with large/{name}.npz")
         return np.ascontiguousarray(np.load(path)[key][:rows], dtype)
+
+    return load
+
+
+def flower(n: int, side: int) -> Loader:
+    """Random squares of a photograph, with three colours a pixel."""
+
+    def load():
+        image = load_sample_image("flower.jpg")
+        patches = extract_patches_2d(image, (side, side), max_patches=n, random_state=0)
+        return patches.reshape(n, -1).astype(np.float32)
 
     return load
 

@@ -2,7 +2,7 @@ import numpy as np
 import sklearn.cluster
 
 import covey
-from bench.inputs import blobs, real, uniform
+from bench.inputs import blobs, flower, real, uniform
 from bench.race import Race, peer
 from covey.config import thread_count
 from covey.ops import to_host
@@ -42,6 +42,7 @@ RACES = [
     race("1,000,000 x 3 blobs", blobs(1_000_000, 3, 100), 0.25, 10, TREES),
     race("letter", real("letter"), 3.1, 10),
     race("fashion_mnist[:20000]", real("fashion_mnist", 20_000), 1000, 5, WIDE),
+    race("flower, 50,000 x 48", flower(50_000, 4), 20, 10, WIDE),
     race("1,000,000 x 2 uniform", uniform(1_000_000, 2), 0.3, 5, ["dbscan"]),
     race(
         "fashion_mnist[:20000]", real("fashion_mnist", 20_000), 0.04, 5, WIDE[:1], metric="cosine"

@@ -3,7 +3,7 @@ import sklearn.cluster
 from sklearn.metrics import pairwise_distances_argmin_min
 
 import covey
-from bench.inputs import blobs, embeddings, real
+from bench.inputs import blobs, embeddings, flower, real
 from bench.race import Race, peer
 from covey.ops import to_host
 
@@ -11,9 +11,12 @@ ITERATIONS = 20
 
 
 def cost(X, centres):
-    centres = to_host(centres).astype(float)
-    distances = pairwise_distances_argmin_min(X.astype(float), centres)[1]
-    return f"cost {distances @ distances:.5g}"
+    """Of one set of centres, or the mean for a list of them."""
+    costs = []
+    for one in centres if isinstance(centres, list) else [centres]:
+        distances = pairwise_distances_argmin_min(X.astype(float), to_host(one).astype(float))[1]
+        costs.append(distances @ distances)
+    return f"cost {np.mean(costs):.5g}"
 
 
 def libraries():
@@ -49,12 +52,21 @@ def lloyd(name, load, k, job="Lloyd", entrants=("scikit-learn", "intelex", "fais
     return Race(job, f"{name}, k={k}", load, fit(lambda: covey), chosen, cost)
 
 
-def default(estimator, name, load, k, peers=("scikit-learn", "intelex")):
+def default(estimator, name, load, k, peers=("scikit-learn", "intelex"), seeds=1):
     def fit(library):
-        return lambda X: getattr(library(), estimator)(k, random_state=0).fit(X).cluster_centers_
+        def run(X):
+            kind = getattr(library(), estimator)
+            return [kind(k, random_state=seed).fit(X).cluster_centers_ for seed in range(seeds)]
+
+        return run
 
     entrants = {name: fit(libraries()[name]) for name in peers}
     return Race(estimator, f"{name}, k={k}", load, fit(lambda: covey), entrants, cost)
+
+
+def minibatch(name, load, k):
+    """A fit stops at a step that varies tenfold with the seed, so five fits are timed together."""
+    return default("MiniBatchKMeans", name, load, k, ["scikit-learn"], seeds=5)
 
 
 RACES = [
@@ -69,6 +81,8 @@ RACES = [
         256,
         entrants=["scikit-learn", "intelex", "faiss", "superkmeans"],
     ),
+    lloyd("flower, 200,000 x 48", flower(200_000, 4), 40),
+    lloyd("flower, 100,000 x 192", flower(100_000, 8), 300),
     lloyd(
         "200,000 x 768",
         embeddings(200_000, 768),
@@ -81,7 +95,9 @@ RACES = [
     default("KMeans", "fashion_mnist", real("fashion_mnist"), 256),
     default("KMeans", "1,000,000 x 32 blobs", blobs(1_000_000, 32, 10), 10),
     default("KMeans", "letter", real("letter"), 26),
+    default("KMeans", "flower, 200,000 x 48", flower(200_000, 4), 40),
     default("BisectingKMeans", "letter", real("letter"), 256, ["scikit-learn"]),
-    default("MiniBatchKMeans", "geonames_cities", real("geonames_cities"), 1000, ["scikit-learn"]),
-    default("MiniBatchKMeans", "fashion_mnist", real("fashion_mnist"), 256, ["scikit-learn"]),
+    minibatch("geonames_cities", real("geonames_cities"), 1000),
+    minibatch("fashion_mnist", real("fashion_mnist"), 256),
+    minibatch("flower, 100,000 x 192", flower(100_000, 8), 300),
 ]
