@@ -45,34 +45,30 @@ def product_times(n, d, k):
 
 
 def scaling():
-    """The serial share is the part of one thread's time outside kernels that many could share."""
     print(f"\n| job | input | 1 thread over {thread_count()} | serial share |\n|---|---|--:|--:|")
-    shared, plain_run = [], pool.run
-
-    def timed_run(kernel, n_tasks, work, *args, **options):
-        began = time.perf_counter()
-        result = plain_run(kernel, n_tasks, work, *args, **options)
-        shared.append((time.perf_counter() - began) * (1 - 1 / max(n_tasks, 1)))
-        return result
-
-    def timed(race, X, threads):
-        shared.clear()
-        with covey.config_context(n_threads=threads):
-            began = time.perf_counter()
-            race.covey(X)
-            seconds = time.perf_counter() - began
-        return seconds, 1 - sum(shared) / seconds
-
-    for race in kmeans.RACES + dbscan.RACES:  # loads the modules that hold `run`
-        race.covey(race.load()[:30_000])
-    for module in list(sys.modules.values()):
-        if module.__name__.startswith("covey") and getattr(module, "run", None) is plain_run:
-            module.run = timed_run
     for race in kmeans.RACES + dbscan.RACES:
-        X = race.load()
-        runs = [timed(race, X, threads) for threads in (1, thread_count()) * 3]
-        (one, serial), (many, _) = min(runs[::2]), min(runs[1::2])
-        print(f"| {race.job} | {race.input} | {one / many:.2f} | {serial:.0%} |", flush=True)
+        fit = partial(race.covey, race.load())
+        many = least_time(fit)
+        with covey.config_context(n_threads=1):
+            one = least_time(fit)
+        share = serial_share(fit)
+        print(f"| {race.job} | {race.input} | {one / many:.2f} | {share:.0%} |", flush=True)
+
+
+def serial_share(fit, threads=16):
+    """Of a fit that is planned for many threads and run on one, the part they could not share."""
+    shared, plain_run = [], pool._run
+
+    def run_alone(team, planned, kernel, job, *args):
+        began = time.perf_counter()
+        plain_run(None, planned, kernel, job, *args)
+        if planned > 1:
+            shared.append((time.perf_counter() - began) * (1 - 1 / job[pool.N_TASKS]))
+
+    with mock.patch.object(pool, "_run", run_alone), covey.config_context(n_threads=threads):
+        began = time.perf_counter()
+        fit()
+        return 1 - sum(shared) / (time.perf_counter() - began)
 
 
 def cold_starts():
