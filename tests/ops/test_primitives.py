@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -31,6 +32,12 @@ def hard_rows(kind, n, d, seed):
             X = reference.blobs(n, d, seed=seed, spread=1e-7) * 1e6
             X[0] = 1e30
             return X
+
+
+@pytest.fixture
+def wide_search(monkeypatch):
+    """From 48 columns on. Left alone, the number of centres that it needs depends on the CPU."""
+    monkeypatch.setattr(import_module("covey.ops.cpu.assigner"), "_FEWEST_WIDE", 0)
 
 
 hard = pytest.mark.parametrize("kind", ["flat", "lattice", "far apart"])
@@ -71,7 +78,7 @@ def test_assigner_follows_moving_centres(backend, kind, d):
 @pytest.mark.parametrize(
     ("n", "d"), [(15_000, 1), (15_000, 3), (15_000, 16), (999, 65), (500, 1100)]
 )
-def test_many_centres(kind, n, d):
+def test_many_centres(wide_search, kind, n, d):
     X, random = hard_rows(kind, n, d, d), np.random.default_rng(d)
     centres = X[:333].astype(float)
     with CPU.activate():
@@ -81,8 +88,17 @@ def test_many_centres(kind, n, d):
             centres = centres + random.integers(-1, 2, centres.shape) / 16
 
 
+def test_rows_whose_8_bit_codes_are_all_extreme(wide_search):
+    random = np.random.default_rng(0)
+    X = random.choice([-1, 0, 1], (400, 1)) * random.uniform(0.999, 1, (400, 128))
+    X *= random.uniform(1, 2, (400, 1))
+    with CPU.activate():
+        labels = ops_for(X).nearest_centre(X, X[:60], ops_for(X).extent(X))
+    assert_array_equal(labels, reference.nearest_centre(X, X[:60]))
+
+
 @pytest.mark.parametrize("budget", [2**30, 2**18, 2**16, 1])
-def test_bounds_of_any_size_give_the_same_labels(budget):
+def test_bounds_of_any_size_give_the_same_labels(wide_search, budget):
     X = reference.flat_blobs(1000, 200, dtype=np.float32)
     with CPU.activate(), covey.config_context(memory_budget=budget):
         model = covey.KMeans(100, init=X[:100], max_iter=8, tol=0).fit(X)
