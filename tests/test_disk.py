@@ -1,6 +1,5 @@
 """Rows that are read a block at a time give what they give in memory."""
 
-import h5py
 import numpy as np
 import pytest
 import zarr
@@ -21,7 +20,7 @@ def store(request, tmp_path):
             np.save(tmp_path / "X.npy", X)
             return np.load(tmp_path / "X.npy", mmap_mode="r")
         if request.param == "hdf5":
-            file = h5py.File(tmp_path / "X.h5", "w")
+            file = pytest.importorskip("h5py").File(tmp_path / "X.h5", "w")
             request.addfinalizer(file.close)
             return file.create_dataset("X", data=X)
         if request.param == "zarr":

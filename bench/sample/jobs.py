@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -44,11 +45,21 @@ class Job(NamedTuple):
     peers: dict[str, Callable]  # with none, the portable path is the peer
 
 
+def with_intelex(entrant, most_rows=math.inf):
+    """intelex has no build for the newest Python, and takes no part where it is not installed."""
+
+    def enter(case):
+        takes_part = find_spec("sklearnex") and len(case.X) < most_rows
+        return entrant(import_module("sklearnex.cluster"), case) if takes_part else None
+
+    return enter
+
+
 def shared(work, entrant, intelex=False, **others):
     """A job that scikit-learn spells as covey does. `entrant` takes the library first."""
     peers = {"scikit-learn": lambda case: entrant(SKLEARN, case)}
     if intelex:
-        peers["intelex"] = lambda case: entrant(import_module("sklearnex.cluster"), case)
+        peers["intelex"] = with_intelex(entrant)
     return Job(work, lambda case: entrant(covey, case), peers | others)
 
 
@@ -185,11 +196,7 @@ JOBS = {
     "DBSCAN": shared(
         searches,
         fitting(_dbscan, weighted=True),
-        intelex=lambda case: (  # it compares all pairs
-            fitting(_dbscan, True)(import_module("sklearnex.cluster"), case)
-            if len(case.X) < 50_000
-            else None
-        ),
+        intelex=with_intelex(fitting(_dbscan, True), most_rows=50_000),  # it compares all pairs
     ),
     "DBSCAN.predict": own(pairs(5, 2), applying(_dbscan)),
     "HDBSCAN": shared(

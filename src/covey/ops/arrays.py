@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeAlias
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
@@ -14,7 +14,7 @@ from covey.config import get_config
 from covey.ops.cupy_namespace import tuned
 from covey.parameters import ParameterError
 
-Array: TypeAlias = Any
+type Array = Any
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _WORKING_BYTES_PER_ROW = 64

@@ -7,14 +7,14 @@ to the lowest index. No primitive waits for the device unless it says so.
 """
 
 import math
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from covey.ops.arrays import Array
 from covey.ops.distance import Distance
 from covey.ops.exact_sums import Extent, Means, SumGrid
 
 # A backend's own arrangement of some rows for searches. Only that backend reads it.
-Points: TypeAlias = Any
+type Points = Any
 
 
 class Assigner(Protocol):

@@ -1,11 +1,11 @@
 """Sparse times dense."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from covey.ops.arrays import Array
 
 # A backend's own form of a sparse matrix. Only that backend reads it.
-Matrix: TypeAlias = Any
+type Matrix = Any
 COLUMN_STEP = 8
 
 
