@@ -8,6 +8,7 @@ from covey.ops import SQUARED_EUCLIDEAN, Distance, Finish, Term, portable, to_ho
 from covey.ops.cuda import kernels
 from covey.ops.cuda.trials import sample_rows
 from tests.cuda import interpreter
+from tests.pitfalls.test_searches import check_core_neighbors
 
 TERMS = [term for term in Term if term != Term.GIVEN]
 
@@ -149,3 +150,24 @@ def test_matrices(cupy, term):
     given, weights = (Y, X, np.array([0, 1, 18])), np.arange(1.0, 19)
     sums = kernels.distance_sums(*map(cupy.asarray, given), distance, cupy.asarray(weights))
     assert_allclose(sums.get(), portable.distance_sums(*given, distance, weights), rtol=1e-11)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_core_neighbors(cupy, weighted):
+    X = np.random.default_rng(0).random((40, 2))
+    weights = np.where(X[:, 0] < 0.5, 2.0**-6, 2.0) if weighted else None
+    check_core_neighbors(cupy.asarray, kernels, X, weights, 2, 5)
+
+
+def test_very_long_lists_are_sorted_whole(cupy):
+    X = np.random.default_rng(0).integers(30, size=(1100, 2)).astype(np.float32)
+    assert_same(
+        cupy, lambda ops, _, queries, targets: ops.nearest(queries, targets, 1090), X, X[:5]
+    )
+
+
+def test_a_remote_row_leaves_the_curve_its_bits(cupy):
+    X = np.random.default_rng(0).random((300, 3))
+    X[0] = 1e36
+    points = kernels.arrange(cupy.asarray(X), SQUARED_EUCLIDEAN, portable.extent(X))
+    assert len(np.unique(to_host(points.codes))) == 300

@@ -28,13 +28,10 @@ def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
 
 
 def _check_entries(matrix: sparse.csr_array) -> None:
-    bad = np.flatnonzero(~(np.isfinite(matrix.data) & (matrix.data >= 0)))
+    bad = np.flatnonzero(np.isnan(matrix.data))
     if bad.size:
         index = np.searchsorted(matrix.indptr, bad[0], side="right") - 1, matrix.indices[bad[0]]
-        raise ValueError(
-            f"A distance must not be negative, NaN or infinite, but X has {matrix.data[bad[0]]} "
-            f"at {place(index)}."
-        )
+        raise ValueError(f"X contains NaN at {place(index)}.")
 
 
 def neighbour_graph(values: np.ndarray, indices: np.ndarray, width: int) -> sparse.csr_matrix:

@@ -1,7 +1,9 @@
 """The one door through which a user's rows come in."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import array_api_compat as compat
@@ -11,7 +13,15 @@ from scipy import sparse
 from covey.config import get_config
 from covey.data.blocks import Blocks, Source
 from covey.data.containers import as_array, as_floats
-from covey.data.rows import MOST_ROWS, SMALLEST, Rows, check_shape, check_values, with_weights
+from covey.data.rows import (
+    LARGEST,
+    MOST_ROWS,
+    SMALLEST,
+    Rows,
+    check_shape,
+    check_values,
+    with_weights,
+)
 from covey.data.sparse_rows import read_sparse
 from covey.data.stream import Stream
 from covey.ops import backend_for, namespace
@@ -28,6 +38,7 @@ def read_rows(
     other_rows: int = 0,
     in_blocks: bool = False,
     takes_sparse: bool = False,
+    takes_infinity: bool = False,
 ) -> Iterator[Rows]:
     """Check a user's rows and weights, and work on them inside a ``with`` block.
 
@@ -44,7 +55,7 @@ def read_rows(
             fields = first.X[:0, :], first.extent, first.ops, first.home, first.single
             rows = Blocks(*fields, source=source, target=device).checked("X")
         else:
-            rows = _read_whole(X, job, device, other_rows, stack)
+            rows = _read_whole(X, job, device, other_rows, stack, takes_infinity)
         if 0 < rows.extent.largest < SMALLEST:
             raise ValueError(f"All of X is below {SMALLEST:g} in size. Rescale it.")
         if compat.is_dask_array(sample_weight):
@@ -52,7 +63,14 @@ def read_rows(
         yield rows if sample_weight is None else with_weights(rows, sample_weight)
 
 
-def _read_whole(X: Any, job: str, device: str | None, other_rows: int, stack: ExitStack) -> Rows:
+def _read_whole(
+    X: Any,
+    job: str,
+    device: str | None,
+    other_rows: int,
+    stack: ExitStack,
+    takes_infinity: bool = False,
+) -> Rows:
     # A store goes to a GPU in pieces, and is never whole on the host.
     in_pieces = device not in (None, "cpu") and _is_sliceable(X)
     array = X if in_pieces else as_array(X, "X")
@@ -64,6 +82,9 @@ def _read_whole(X: Any, job: str, device: str | None, other_rows: int, stack: Ex
     array = as_floats(array)
     ops = backend_for(array, job, other_rows)
     rows = Rows(array, ops.extent(array), ops, home, single)
+    if takes_infinity and not rows.extent.largest <= LARGEST:
+        array = rows.xp.where(array == math.inf, 0.0, array)
+        rows = replace(rows, extent=ops.extent(array))
     check_values(array, rows.extent, "X", getattr(X, "columns", None))
     return rows
 

@@ -1,6 +1,7 @@
 """The nearest of some rows, with ties settled so that the order of the rows cannot matter."""
 
 from covey.data import Rows
+from covey.distances.duplicates import first_duplicates
 from covey.distances.metric import Metric
 from covey.ops import Array
 from covey.ops.contract import Points
@@ -15,7 +16,8 @@ def label_by_nearest(
     near rows, the first in the order of their coordinates wins.
     """
     xp, ops = queries.xp, queries.ops
-    targets = ops.subset(points, xp.nonzero(labels >= 0)[0])
+    labelled = first_duplicates(rows, metric.distance, xp.nonzero(labels >= 0)[0], 1)
+    targets = ops.subset(points, labelled)
     keys, found = ops.nearest(ops.arrange_beside(queries.X, points), targets, 2, limit)
     nearest = found[:, 0]
     result = xp.where(nearest >= 0, xp.take(labels, xp.clip(nearest, min=0)), -1)
@@ -28,7 +30,7 @@ def label_by_nearest(
     doubtful = ops.arrange_beside(queries.take(xp.nonzero(tied)[0]).X, points)
     reach = float(xp.max(xp.where(tied, keys[:, 0], 0.0)))
     near = ops.radius_counts(points, doubtful, reach, enough=1) > 0
-    rivals = xp.nonzero(near & (labels >= 0))[0]
+    rivals = labelled[xp.take(near, labelled)]
     rivals = xp.take(rivals, rows.take(rivals).coordinate_order())
     winners = ops.nearest(doubtful, ops.arrange_beside(rows.take(rivals).X, points), 1, reach)[1]
     result[tied] = xp.take(labels, xp.take(rivals, winners[:, 0]))

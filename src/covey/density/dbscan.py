@@ -19,6 +19,7 @@ from covey.distances.metric import Metric, settle_metric
 from covey.distances.reading import check_square, read_measurable
 from covey.estimator import Estimator
 from covey.ops import Array
+from covey.ops.core_distances import on_grid
 from covey.parameters import check_choice, check_integer, check_number
 
 
@@ -200,11 +201,9 @@ class DBSCAN(ClusterMixin, Estimator):
 
 
 def _with_gridded_weights(rows: Rows, min_samples: int) -> Rows:
-    """On this grid, sums up to `min_samples` are exact, so their order cannot make a core."""
-    if rows.weights is None:
-        return rows
-    step = math.ldexp(1.0, min_samples.bit_length() - 52)
-    return replace(rows, weights=rows.xp.ceil(rows.weights / step) * step)
+    return (
+        rows if rows.weights is None else replace(rows, weights=on_grid(rows.weights, min_samples))
+    )
 
 
 def _search(

@@ -1,6 +1,7 @@
 """Which of HDBSCAN's clusters a row belongs to, how strongly, and the clusters' centres."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from covey.density.condensed import Condensed
 from covey.density.reachability import core_keys, stretched
 from covey.distances.metric import Metric
 from covey.hierarchy.tree import take_columns
-from covey.ops import Array, to_host
+from covey.ops import Array, namespace, to_host
 
 
 class Model(NamedTuple):
@@ -51,9 +52,10 @@ def place_rows(queries: Rows, rows: Rows | None, model: Model) -> tuple[np.ndarr
     metric = model.metric
     if rows is None or metric.is_given:
         rows = queries = take_columns(queries, queries.beside(model.kept))
-    weights = None if model.weights is None else rows.beside(model.weights)
+    rows = replace(rows, weights=None if model.weights is None else rows.beside(model.weights))
     points = rows.ops.arrange(rows.X, metric.distance, rows.extent.including(queries.extent))
-    cores, near = core_keys(queries, weights, len(model.kept), points, model.min_samples)
+    arranged = rows.ops.arrange_beside(queries.X, points)
+    cores, near = core_keys(arranged, points, rows, metric.distance, model.min_samples)
     nearest = near.rows[:, 0]
     if not metric.is_given:
         nearest = to_host(
@@ -93,7 +95,12 @@ def centres_of(
         members = members[pulls[members] > 0]
         values = given.values_at(indices := given.beside(members))
         shares = given.beside(pulls[members] / pulls[members].sum())
-        if "centroids_" in centres:
+        if "centroids_" in centres and metric.name == "haversine":
+            mean = shares @ xp.take(rows.X, indices, axis=0)
+            centres["centroids_"][c, :] = given.beside(
+                _position_under(mean, values, metric.degrees)
+            )
+        elif "centroids_" in centres:
             gaps = shares[:, None] * (values - values[0, :])
             centres["centroids_"][c, :] = values[0, :] + xp.sum(gaps, axis=0)
         if "medoids_" in centres:
@@ -101,3 +108,12 @@ def centres_of(
             sums = rows.ops.distance_sums(X, X, whole, metric.distance, shares)
             centres["medoids_"][c, :] = values[int(xp.argmin(sums[:, 0])), :]
     return {name: given.result(values) for name, values in centres.items()}
+
+
+def _position_under(point: Array, members: Array, degrees: bool) -> np.ndarray:
+    """The latitude and longitude under a point in the sphere, in the range that `members` use."""
+    (x, y, z), half_turn = to_host(point), 180.0 if degrees else math.pi
+    position = np.arctan2([z, y], [math.hypot(x, y), x]) * (half_turn / math.pi)
+    if bool(namespace(members).any(members[:, 1] > half_turn)):
+        position[1] %= 2 * half_turn
+    return position

@@ -6,41 +6,28 @@ import numpy as np
 from scipy import sparse
 
 from covey.data import Rows
+from covey.distances.duplicates import first_duplicates
 from covey.distances.metric import Metric
 from covey.hierarchy.dendrogram import Merges, linkage_matrix
-from covey.hierarchy.spanning import Neighbours, list_length, neighbour_blocks, spanning_tree
-from covey.ops import Array, Distance, Finish, namespace, to_host
+from covey.hierarchy.spanning import Neighbours, list_length, spanning_tree
+from covey.ops import Distance, Finish, to_host
 from covey.ops.contract import Points
+from covey.ops.core_distances import on_grid
 
 
 def core_keys(
-    queries: Rows,
-    weights: Array | None,
-    n: int,
-    points: Points,
-    min_samples: int,
-    kept: int = 1,
-    *,
-    is_whole: bool = False,
+    queries: Points, points: Points, rows: Rows, distance: Distance, min_samples: int, k: int = 1
 ) -> tuple[np.ndarray, Neighbours]:
-    """The key within which each query has `min_samples` of weight, and its `kept` nearest rows.
+    """The key within which each query has `min_samples` of weight, and its `k` nearest rows.
 
-    `points` arranges `n` rows of the given `weights`. With `is_whole`, they are the queries.
+    `points` is the arrangement of `rows`.
     """
-    cores, k = np.empty(queries.n), min(min_samples, n)
-    near = Neighbours(np.empty((queries.n, kept)), np.empty((queries.n, kept), np.int32))
-    for block, keys, found in neighbour_blocks(queries, points, max(k, kept), is_whole):
-        near.keys[block], near.rows[block] = to_host(keys[:, :kept]), to_host(found[:, :kept])
-        cores[block] = to_host(_key_of_enough(keys, found, weights, min_samples))
-        del keys, found
-    # Rows of small weight need longer lists.
-    while k < n and weights is not None and np.isinf(cores).any():
-        k = min(4 * k, n)
-        for block, keys, found in neighbour_blocks(queries, points, k, is_whole):
-            cores[block] = to_host(_key_of_enough(keys, found, weights, min_samples))
-        if sparse.issparse(queries.X) and k >= np.diff(queries.X.indptr).max() + 1:
-            break
-    return cores, near
+    kept = first_duplicates(rows, distance, rows.arange(rows.n), k, min_samples)
+    targets = points if kept.shape[0] == rows.n else rows.ops.subset(points, kept)
+    weights = None if rows.weights is None else on_grid(rows.weights, min_samples)
+    found = rows.ops.core_neighbors(queries, targets, k, min_samples, weights)
+    keys, indices, cores = map(to_host, found)
+    return cores, Neighbours(np.ascontiguousarray(keys), indices.astype(np.int32))
 
 
 def reachability_tree(
@@ -48,9 +35,7 @@ def reachability_tree(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The linkage matrix under ``max(distance / alpha, both core distances)``, and the latter."""
     points = rows.ops.arrange(rows.X, metric.distance, rows.extent)
-    cores, near = core_keys(
-        rows, rows.weights, rows.n, points, min_samples, list_length(rows), is_whole=True
-    )
+    cores, near = core_keys(points, points, rows, metric.distance, min_samples, list_length(rows))
     floors = stretched(cores, metric.distance, alpha)
     if sparse.issparse(rows.X):
         edges = _graph_edges(rows.X.tocoo(), floors)
@@ -72,17 +57,6 @@ def stretched(keys: np.ndarray, distance: Distance, factor: float) -> np.ndarray
         return keys * factor**2
     half_angles = np.arcsin(np.minimum(np.sqrt(keys) / 2, 1)) * factor
     return (2 * np.sin(np.minimum(half_angles, np.pi / 2))) ** 2
-
-
-def _key_of_enough(keys: Array, found: Array, weights: Array | None, min_samples: int) -> Array:
-    if weights is None:
-        return keys[:, min_samples - 1]
-    xp = namespace(keys)
-    listed = xp.reshape(xp.take(weights, xp.clip(xp.reshape(found, (-1,)), min=0)), found.shape)
-    # On this grid the sums are exact, so the order of tied rows cannot matter.
-    step = 2.0 ** (min_samples.bit_length() - 52)
-    is_enough = xp.cumulative_sum(xp.ceil(listed / step) * step, axis=1) >= min_samples
-    return xp.min(xp.where(is_enough, keys, xp.inf), axis=1)
 
 
 def _graph_edges(graph: sparse.coo_array, floors: np.ndarray) -> Merges:

@@ -1,6 +1,7 @@
 """Exact neighbour searches."""
 
 import math
+import sys
 from typing import Any
 
 from covey.data.graphs import neighbour_graph
@@ -177,7 +178,8 @@ def search(pair: Pair, k: int) -> tuple[Array, Array]:
     if k > pair.n_targets:
         raise ValueError(f"n_neighbors={k} is more than the {pair.n_targets} rows to search.")
     rows.check_room(2 * rows.n * k, rows.xp.float64, "Ask for fewer neighbours")
-    keys, indices = rows.ops.nearest(*pair.arrange(), k)
+    limit = sys.float_info.max if pair.metric.is_given else math.inf  # an unknown one is infinite
+    keys, indices = rows.ops.nearest(*pair.arrange_for_lists(k), k, limit)
     if pair.metric.is_given and bool(rows.xp.any(indices[:, -1] < 0)):
         row = int(rows.xp.argmin(indices[:, -1]))
         raise ValueError(f"Row {row} of the graph holds fewer distances than were asked for.")

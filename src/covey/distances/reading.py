@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from covey.data import Rows, read_rows
-from covey.data.containers import as_array, place
+from covey.data.containers import as_array
 from covey.data.graphs import read_graph
 from covey.data.rows import read_more_rows, with_weights
+from covey.distances.duplicates import first_duplicates
 from covey.distances.metric import Metric, settle_metric
-from covey.ops.contract import GivenBackend, Points
+from covey.distances.precomputed import check_square as check_square
+from covey.distances.precomputed import with_both_triangles, without_rounding_below_zero
+from covey.ops.contract import Points
 from covey.ops.dispatch import backend_for_distances
 
 
@@ -36,6 +39,12 @@ class Pair(NamedTuple):
             return targets, targets
         return ops.arrange_beside(self.queries.X, targets), targets
 
+    def arrange_for_lists(self, k: int, enough: int = 0) -> tuple[Points, Points]:
+        """`arrange`, for lists of `k` targets, or of as many as weigh `enough`."""
+        (queries, targets), rows = self.arrange(), self.targets
+        kept = first_duplicates(rows, self.metric.distance, rows.arange(rows.n), k, enough)
+        return queries, targets if kept.shape[0] == rows.n else rows.ops.subset(targets, kept)
+
 
 @contextmanager
 def read_measurable(
@@ -51,16 +60,18 @@ def read_measurable(
     """`read_rows`, which with ``metric="precomputed"`` reads distances, dense or sparse."""
     given = _is_given(metric)
     if given and sparse.issparse(X) and job == "searches":
-        yield read_graph(X, sample_weight, device)
+        yield without_rounding_below_zero(read_graph(X, sample_weight, device))
         return
-    layouts = {} if given else layouts
+    # To a search, an infinite distance is an unknown one, as a pair that a graph leaves out is.
+    layouts = {"takes_infinity": job == "searches"} if given else layouts
     with read_rows(
         X, sample_weight, job=job, device=device, other_rows=other_rows, **layouts
     ) as rows:
-        if given and bool(rows.xp.min(rows.X) < 0):
-            index = divmod(int(rows.xp.argmin(rows.X)), rows.d)
-            raise ValueError(f"Negative values in data: a distance at {place(index)} of X.")
-        yield replace(rows, ops=backend_for_distances(rows.X, job)) if given else rows
+        if given:
+            rows = replace(
+                without_rounding_below_zero(rows), ops=backend_for_distances(rows.X, job)
+            )
+        yield with_both_triangles(rows) if given and not other_rows else rows
 
 
 @contextmanager
@@ -97,17 +108,6 @@ def read_pair(
         settled = settle_metric(metric, params, *samples, symmetric_for=symmetric_for)
         samples = [settled.transform(sample) for sample in samples]
         yield Pair(samples[0], samples[-1], settled)
-
-
-def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
-    """Refuse given distances that are not between the rows of one set."""
-    if rows.n != rows.d:
-        raise ValueError(f"A precomputed matrix must be square, but has shape {rows.X.shape}.")
-    if symmetric_for is None or sparse.issparse(rows.X):
-        return
-    # The tolerance admits distances that were computed by dot products in float32.
-    if float(cast(GivenBackend, rows.ops).asymmetry(rows.X)) > 1e-3 * rows.extent.largest:
-        raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
 
 
 def _is_given(metric: Any) -> bool:

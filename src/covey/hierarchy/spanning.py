@@ -5,17 +5,14 @@ up and something beyond the list might still beat the best edge of its piece.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from covey.config import get_config
 from covey.data import Rows
 from covey.hierarchy.dendrogram import Merges, root_of
 from covey.ops import Distance, Term, family, to_host
-from covey.ops.arrays import Array
 from covey.ops.contract import Points
 from covey.ops.contracts.trees import Trees
 from covey.ops.cpu.jit import kernel
@@ -39,22 +36,6 @@ class _Offers(NamedTuple):
 def list_length(rows: Rows) -> int:
     """How many neighbours are worth keeping. The wider the rows, the dearer a search."""
     return min(rows.n, 6 if rows.d <= 4 else 16)
-
-
-def neighbour_blocks(
-    queries: Rows, points: Points, k: int, is_whole: bool
-) -> Iterator[tuple[slice, Array, Array]]:
-    """`nearest` for a block of queries at a time. With `is_whole`, they are `points` themselves."""
-    size, ops = max(1, get_config().memory_budget // (128 * k)), queries.ops
-    if sparse.issparse(queries.X):
-        size = queries.n  # only a whole graph knows that a row is its own neighbour
-    for start in range(0, queries.n, size):
-        block = slice(start, min(start + size, queries.n))
-        if is_whole and size >= queries.n:
-            arranged = points
-        else:
-            arranged = ops.arrange_beside(queries.X[block, :], points)
-        yield block, *ops.nearest(arranged, points, k)
 
 
 def spanning_tree(
@@ -96,6 +77,10 @@ def spanning_tree(
             _offer_found(costs.ravel(), targets.ravel(), pieces, limits, offers, beyond)
             del costs, targets
         count = _take_offers(offers, parents, edges, count)
+        if count == before:  # the pieces that are left are infinitely far apart
+            roots = np.unique(pieces)
+            edges.first[count:], edges.second[count:] = roots[0], roots[1:]
+            edges.heights[count:], count = np.inf, n - 1
         report(count - before)
     return edges
 

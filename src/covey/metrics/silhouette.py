@@ -9,6 +9,7 @@ from covey.config import get_config
 from covey.data import Random, Rows
 from covey.data.labels import Groups, find_groups, read_groups
 from covey.distances.metric import Metric
+from covey.distances.precomputed import rounding_error
 from covey.distances.reading import check_square, read_pair
 from covey.metrics.centroids import check_scorable
 from covey.ops import Array, namespace
@@ -190,7 +191,6 @@ def _from_sums(sums: Array, codes: Array, sizes: Array) -> Array:
 def _check_given(rows: Rows) -> None:
     check_square(rows)
     diagonal = rows.xp.linalg.diagonal(rows.X)
-    # The tolerance admits distances that were computed by dot products in float32.
-    if float(rows.xp.max(diagonal)) > 1e-5 * rows.extent.largest:
+    if float(rows.xp.max(diagonal)) > rounding_error(rows):
         row = int(rows.xp.argmax(diagonal))
         raise ValueError(f"A precomputed matrix needs a zero diagonal. See row {row}.")

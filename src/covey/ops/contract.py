@@ -10,6 +10,7 @@ import math
 from typing import Any, Protocol
 
 from covey.ops.arrays import Array
+from covey.ops.core_distances import CoreNeighbors
 from covey.ops.distance import Distance
 from covey.ops.exact_sums import Extent, Means, SumGrid
 
@@ -133,6 +134,15 @@ class Backend(Protocol):
         Only keys <= `limit` count. Places that stay empty hold infinity and -1.
         """
 
+    def core_neighbors(
+        self, queries: Points, targets: Points, k: int, enough: int, weights: Array | None = None
+    ) -> CoreNeighbors:
+        """`nearest`, and the least key within which each query has `enough` weight of targets.
+
+        `weights` are `on_grid`, positive, and go by the targets' row numbers. Memory stays within
+        the budget however large `enough` is. May wait for the device.
+        """
+
     def pairwise(self, X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
         """The matrix of distances, computed to 1e-11 of each value or better, as `dtype`.
 
@@ -152,8 +162,8 @@ class Backend(Protocol):
 class GivenBackend(Protocol):
     """What the backends for a matrix of given distances have besides the searches."""
 
-    def asymmetry(self, X: Array) -> Array:
-        """The greatest difference between a square matrix and its transpose, as a 0-d array."""
+    def asymmetry(self, X: Array, share: float) -> Array:
+        """How far, at most, an entry less `share` of it is above its mirror image; 0-d."""
 
     def column_sums(self, X: Array, columns: Array, starts: Array) -> Array:
         """`Backend.distance_sums`, where group g is ``columns[starts[g]:starts[g + 1]]``."""

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from covey.ops import portable
+from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.cpu.components import unite
 from covey.ops.cpu.jit import frozen, inline, is_ready, kernel
-from covey.ops.cpu.lists import insert, roots
+from covey.ops.cpu.lists import push, roots, sort_heap
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.rows import extent as extent
 from covey.ops.cpu.vector import prefetch
@@ -74,20 +75,30 @@ def nearest(
     return keys, found
 
 
+def core_neighbors(
+    queries: Points, targets: Points, k: int, enough: int, weights: np.ndarray | None = None
+) -> CoreNeighbors:
+    X = queries.X
+    if _has_own_rows(queries):  # a block of the rows would not know its diagonal
+        X = X.copy()
+        X.setdiag(0.0)
+    return by_lists(nearest, arrange_beside, X, targets, len(targets.rows), k, enough, weights)
+
+
 def column_sums(X: np.ndarray, columns: np.ndarray, starts: np.ndarray) -> np.ndarray:
     sums, order = np.empty((len(X), len(starts) - 1)), columns.view(np.uint64)
     run(_sum_by_group, chunks(len(X), 2), X.size, frozen(X), order, starts, sums)
     return sums
 
 
-def asymmetry(X: np.ndarray) -> np.float64:
+def asymmetry(X: np.ndarray, share: float) -> np.float64:
     gaps = np.zeros(chunks(len(X), _ROWS_PER_TASK))
-    run(_mirror_gaps, len(gaps), X.size, frozen(X), gaps)
+    run(_mirror_gaps, len(gaps), X.size, frozen(X), share, gaps)
     return gaps.max()
 
 
 def is_sound(graph: sparse.csr_array) -> bool:
-    """Whether every entry is a distance, and no pair is stored twice."""
+    """Whether every entry is a distance or infinite, and no pair is stored twice."""
     flaws, (n, m) = np.zeros(1, bool), graph.shape
     work = chunks(n, _ROWS_PER_TASK), graph.nnz * 2, *_entries(graph), flaws
     run(_find_flaws, *work, scratch=lambda: np.full(m, -1, np.int32))
@@ -108,10 +119,15 @@ def _entries(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     return np.arange(0, X.size + 1, X.shape[1], dtype=np.uint64), frozen(X.reshape(-1)), None
 
 
+def _has_own_rows(queries: Points) -> bool:
+    """In a graph of one set, a row is its own neighbour whether or not the graph says so."""
+    X = queries.X
+    return sparse.issparse(X) and not queries.is_beside and X.shape[0] == X.shape[1]
+
+
 def _search(search: Any, queries: Points, limit: float, *args: Any) -> None:
     X = queries.X
-    # A row is its own neighbour whether or not a graph says so.
-    own = sparse.issparse(X) and not queries.is_beside and X.shape[0] == X.shape[1]
+    own = _has_own_rows(queries)
     run(search, chunks(X.shape[0], _ROWS_PER_TASK), X.size, *_entries(X), own, float(limit), *args)
 
 
@@ -181,15 +197,15 @@ def _find_nearest(
     for task in claimed(tasks):
         start, stop = span(task, _ROWS_PER_TASK, len(keys))
         for i in range(start, stop):
-            size, reach = 0, limit
+            reach = limit
             if own and chosen[i]:
-                size = insert(keys, found, i, size, 0.0, i)
+                push(keys[i], found[i], 0.0, i)
             for entry in range(starts[i], starts[i + 1]):
                 if values[entry] <= reach:
                     j = np.int64(_column(columns, entry, starts[i]))
                     if chosen[j] and not (own and j == i):
-                        size = insert(keys, found, i, size, np.float64(values[entry]), j)
-                        reach = min(limit, keys[i, -1])
+                        reach = min(limit, push(keys[i], found[i], np.float64(values[entry]), j))
+            sort_heap(keys[i], found[i])
 
 
 @kernel
@@ -205,7 +221,7 @@ def _sum_by_group(tasks: Any, X: Any, order: Any, starts: Any, sums: Any) -> Non
 
 
 @kernel
-def _mirror_gaps(tasks: Any, X: Any, gaps: Any) -> None:
+def _mirror_gaps(tasks: Any, X: Any, share: float, gaps: Any) -> None:
     """A strip of rows against its strip of columns, so that both are read by whole cache lines."""
     for task in claimed(tasks):
         start, stop = span(task, _ROWS_PER_TASK, len(X))
@@ -215,7 +231,8 @@ def _mirror_gaps(tasks: Any, X: Any, gaps: Any) -> None:
                 prefetch(X, (min(np.int64(j) + 8, len(X) - 1), min(i, stop - 1)), 1)
             for i in range(np.uint64(start), np.uint64(stop)):
                 if X[i, j] != X[j, i]:
-                    gap = max(gap, abs(X[i, j] - X[j, i]))
+                    low, high = min(X[i, j], X[j, i]), max(X[i, j], X[j, i])
+                    gap = max(gap, high * (1 - share) - low)
         gaps[task] = gap
 
 
@@ -228,7 +245,7 @@ def _find_flaws(
         for i in range(start, stop):
             for entry in range(starts[i], starts[i + 1]):
                 j = columns[entry]
-                if j >= len(last_rows) or last_rows[j] == i or not 0 <= values[entry] < math.inf:
+                if j >= len(last_rows) or last_rows[j] == i or not values[entry] >= 0:
                     flaws[0] = True
                     return
                 last_rows[j] = i

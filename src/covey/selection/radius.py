@@ -1,13 +1,15 @@
 """A radius for DBSCAN, from the curve of distances to the k-th neighbour."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from covey.distances.neighbors import search_own_rows
 from covey.distances.reading import check_square, read_pair
-from covey.ops import Array
+from covey.ops import Array, namespace
 from covey.parameters import check_integer
 from covey.selection.knee import find_knee
+
+_REMOTE = math.log(8)  # a step of the curve that sets the rows after it apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,8 @@ def suggest_eps(
     """The k-distance curve, and the `eps` at its knee.
 
     The knee is the point farthest below the chord across the curve's upper half, on a logarithmic
-    scale so that a few remote rows cannot draw it to the end. At least half of the rows are
-    therefore core points.
+    scale. A few remote rows, beyond an eightfold step of the curve, are left out. At least half of
+    the rows are therefore core points.
 
     Parameters
     ----------
@@ -77,7 +79,11 @@ def suggest_eps(
             check_square(rows, symmetric_for="DBSCAN")
         if k > rows.n:
             raise ValueError(f"min_samples={k} is more than the rows in X: n_samples={rows.n}.")
-        curve = xp.sort(search_own_rows(pair, k, include_self=True)[0][:, -1], stable=False)
+        keys = rows.ops.core_neighbors(*pair.arrange_for_lists(k), 1, k).core_keys
+        if not bool(xp.all(xp.isfinite(keys))):
+            row = int(xp.argmax(keys))
+            raise ValueError(f"Row {row} of the graph holds fewer distances than were asked for.")
+        curve = xp.sort(pair.metric.distance.from_keys(keys), stable=False)
         first = max(rows.n // 2, rows.n - int(xp.count_nonzero(curve)))
         if first == rows.n:
             raise ValueError(
@@ -85,6 +91,14 @@ def suggest_eps(
                 "Raise min_samples."
             )
         # The logarithms of ratios are the same in any units.
-        heights = xp.log(curve[first:] / curve[first])
-        knee = first + find_knee(xp.astype(rows.arange(rows.n - first), xp.float64), heights)
+        heights = _without_remote_rows(xp.log(curve[first:] / curve[first]))
+        knee = first + find_knee(xp.astype(rows.arange(heights.shape[0]), xp.float64), heights)
         return EpsSuggestion(float(curve[knee]), knee, k, rows.result(curve))
+
+
+def _without_remote_rows(heights: Array) -> Array:
+    """The curve up to any long step near its end, since the rows beyond would set the chord."""
+    xp, n = namespace(heights), heights.shape[0]
+    start = max(n - 2 - n // 50, 0)
+    steps = xp.nonzero(heights[start + 1 :] - heights[start:-1] > _REMOTE)[0]
+    return heights[: start + 1 + int(steps[0])] if steps.shape[0] else heights

@@ -10,7 +10,7 @@ from covey.ops.cpu.counts import radius_counts
 from covey.ops.cpu.jit import is_ready
 from covey.ops.cpu.matrices import distance_sums, pairwise, store_pairs
 from covey.ops.cpu.means import means
-from covey.ops.cpu.neighbours import find_nearest, nearest
+from covey.ops.cpu.neighbours import core_neighbors, find_nearest, nearest
 from covey.ops.cpu.points import arrange, arrange_beside, subset
 from covey.ops.cpu.rows import extent, move_rows, paired_squares
 from covey.ops.cpu.seeding import Seeder as seeder
@@ -19,6 +19,7 @@ __all__ = [
     "arrange",
     "arrange_beside",
     "assigner",
+    "core_neighbors",
     "distance_sums",
     "extent",
     "means",

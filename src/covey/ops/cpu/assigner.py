@@ -78,7 +78,7 @@ class Assigner:
         order, *room = _kept(_narrow_centres, *exact.shape, self._sorts)
         centres = Centres._make([exact, *room, *self._frames, self._slack])
         if self._sorts:
-            order = row_table(kd_order(exact, centres.frame.scale)).reshape(-1)
+            order = row_table(kd_order(exact)).reshape(-1)
         lay_out(centres, order, self._previous, self._bounds)
         homes = len(centres.numbers) if self._sorts else 0
         if self._sorts and self._labels is _NO_LABELS:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.ops.arrays import row_blocks
 from covey.ops.cpu.jit import inline
 from covey.ops.exact_sums import Extent
 
@@ -17,6 +18,8 @@ NORM_RUN = 8  # likewise for norms, whose runs are then added in float64
 
 _UNIT = 2.0**-24  # float32's rounding error
 _UNDERFLOW = 2.0**-100
+_TOP = 40  # coordinates in a frame are within about 2 to this power
+_WIDEST_RANGE = 2.0**60  # of values over typical distances, whose squares would then underflow
 
 
 class Frame(NamedTuple):
@@ -52,8 +55,35 @@ def centred_frame(X: np.ndarray, extent: Extent | None, dtype: Any = np.float64)
     return Frame(origin, 1.0 if extent is None else scale_for(extent))
 
 
+def clamping_frame(X: np.ndarray, extent: Extent) -> Frame | None:
+    """A frame scaled to the typical rows, if there are remote ones that must be `clamped`."""
+    sample = X[:: max(1, len(X) // 16)].astype(float)
+    origin = np.sort(sample, axis=0)[len(sample) // 2]
+    offsets = np.sort(abs(sample - origin).max(axis=1))
+    offsets = offsets[offsets > 0]
+    if not offsets.size or extent.largest < _WIDEST_RANGE * (typical := offsets[offsets.size // 4]):
+        return None
+    return Frame(origin, math.ldexp(1.0, -max(math.frexp(typical)[1], -400)))
+
+
+def clamped(X: np.ndarray, frame: Frame) -> np.ndarray:
+    """The rows in a frame, as float32. Clamping brings remote rows nearer, and parts no pair."""
+    result = np.empty(X.shape, np.float32)
+    for block in row_blocks(X, *X.shape):
+        result[block] = np.clip((X[block] - frame.origin) * frame.scale, -(2.0**_TOP), 2.0**_TOP)
+    return result
+
+
+def largest_unclamped(slack: Slack) -> float:
+    """A squared distance up to which no clamped pair can pass for being surely within reach.
+
+    Such a pair is half the frame apart, or its query is that far out and has more slack than this.
+    """
+    return slack.of_norm * 4.0**_TOP / 8
+
+
 def scale_for(extent: Extent) -> float:
-    return math.ldexp(1.0, 40 - max(math.frexp(extent.largest)[1], -400))
+    return math.ldexp(1.0, _TOP - max(math.frexp(extent.largest)[1], -400))
 
 
 def slack_for(d: int, moved: float = _UNIT) -> Slack:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from covey.ops.cpu.jit import aligned, inline, kernel, or_no_weights
+from covey.ops.cpu.lists import push, sort_heap
 from covey.ops.cpu.matrices import fill_distances, prepare_pairs, store_turned
-from covey.ops.cpu.outsiders import insert
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.cpu.scalars import first_bit
 from covey.ops.cpu.tiles import ALL_LANES
@@ -93,13 +93,15 @@ def _fold_pairs(
                         closer &= closer - 1
                         own = first + lane
                         if own != group:
-                            worst[lane] = insert(values[own], found[own], keys[0, lane], group)
+                            worst[lane] = push(values[own], found[own], keys[0, lane], group)
                 elif group >= last:
                     store(values, (group, first), total)
                 else:
                     for lane in range(group - first):
                         values[group, first + lane] = keys[0, lane]
                 total = zeros
+        for group in range(first, last if found.size else first):
+            sort_heap(values[group], found[group])
 
 
 @inline

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.frame import scale_for
 from covey.ops.cpu.jit import aligned, inline, kernel, routine
 from covey.ops.cpu.order import kd_order
-from covey.ops.cpu.rows import extent
 from covey.ops.cpu.scalars import first_bit
 from covey.ops.cpu.terms import ABSOLUTE, POWER, SQUARED, UNEQUAL, fill_terms
 from covey.ops.cpu.vector import LANES, bits, highest, load, lowest, where
@@ -43,7 +41,7 @@ class MovingTree(NamedTuple):
 def build(X: np.ndarray, names: np.ndarray, distance: Distance) -> tuple[MovingTree, np.ndarray]:
     """A tree of the rows of `X`, and the row in each slot."""
     (n, d), term = X.shape, int(distance.term)
-    order = kd_order(X, scale_for(extent(X)))
+    order = kd_order(X)
     count = -(-n // LANES)
     tiles, slots = aligned((count, d, LANES), float), np.full((count, LANES), math.inf)
     for c in range(d):

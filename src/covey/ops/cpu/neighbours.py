@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.config import get_config
+from covey.ops.core_distances import CoreNeighbors, core_keys_of
 from covey.ops.cpu.jit import aligned, inline, kernel
+from covey.ops.cpu.long_lists import most_needed, select_nearest
 from covey.ops.cpu.lowering import HELD_DOUBLES
 from covey.ops.cpu.points import NO_ROW, Points, Ruler, Tree
 from covey.ops.cpu.pool import chunks, claimed, run, span
@@ -26,6 +29,9 @@ from covey.ops.cpu.walk import (
     true_key,
 )
 
+# Insertion into sorted lists costs k^2 a query, and beyond these lengths quickselect is quicker.
+_LONGEST_SORTED, _LONGEST_FOR_CORES = 384, 96
+
 
 class _Lists(NamedTuple):
     """A tile's neighbours so far. Rows are held as floats, so that they move as the keys do."""
@@ -39,6 +45,8 @@ class _Lists(NamedTuple):
 def nearest(
     queries: Points, targets: Points, k: int, limit: float = math.inf
 ) -> tuple[np.ndarray, np.ndarray]:
+    if k > _LONGEST_SORTED:
+        return select_nearest(queries, targets, k, limit)[:2]
     shape, size, make_walk = (len(queries.X), k), tiles_per_task(queries), new_walk(targets)
     keys, rows = np.empty(shape), np.empty(shape, np.int64)
     run(
@@ -49,6 +57,17 @@ def nearest(
         scratch=lambda: (make_walk(), _new_lists(k)),
     )
     return keys, rows
+
+
+def core_neighbors(
+    queries: Points, targets: Points, k: int, enough: int, weights: np.ndarray | None = None
+) -> CoreNeighbors:
+    longest = max(k, most_needed(enough, weights))
+    fits = longest <= 2 * k or 64 * len(queries.X) * longest <= get_config().memory_budget
+    if longest > _LONGEST_FOR_CORES or not fits:
+        return select_nearest(queries, targets, k, math.inf, enough, weights)
+    keys, rows = nearest(queries, targets, longest)
+    return CoreNeighbors(keys[:, :k], rows[:, :k], core_keys_of(keys, rows, enough, weights))
 
 
 def _new_lists(k: int) -> _Lists:

@@ -13,8 +13,8 @@ _ROW_BITS = 2**32 - 1
 _SAMPLE = 32
 
 
-def kd_order(X: np.ndarray, scale: float) -> np.ndarray:
-    """The order of the rows. `scale` brings their values within float32's range."""
+def kd_order(X: np.ndarray) -> np.ndarray:
+    """The order of the rows."""
     n = len(X)
     # Each item has a coordinate in its high half and its row in the low half, so none are equal.
     items = np.arange(n, dtype=np.int64)
@@ -24,13 +24,13 @@ def kd_order(X: np.ndarray, scale: float) -> np.ndarray:
         # The top levels go one at a time, until there are enough subtrees for the threads.
         smallest = LANES if chunks(n, size) >= enough_tasks else size // 2
         work = 3 * n * (size // smallest).bit_length()
-        run(_split_subtrees, chunks(n, size), work, frozen(X), scale, size, smallest, items)
+        run(_split_subtrees, chunks(n, size), work, frozen(X), size, smallest, items)
         size = smallest
     return items.astype(np.int32)
 
 
 @kernel
-def _split_subtrees(tasks: Any, X: Any, scale: float, size: int, smallest: int, items: Any) -> None:
+def _split_subtrees(tasks: Any, X: Any, size: int, smallest: int, items: Any) -> None:
     for task in claimed(tasks):
         first, last = span(task, size, len(items))
         # Depth first, so that a subtree's rows stay in cache.
@@ -40,12 +40,12 @@ def _split_subtrees(tasks: Any, X: Any, scale: float, size: int, smallest: int, 
                 node = items[start : min(start + width, last)]
                 width //= 2
                 if len(node) > width:
-                    _label_by_widest_column(X, scale, node)
+                    _label_by_widest_column(X, node)
                     _select(node, width)
 
 
 @inline
-def _label_by_widest_column(X: Any, scale: float, items: Any) -> None:
+def _label_by_widest_column(X: Any, items: Any) -> None:
     stride, base = max(1, len(items) // _SAMPLE), items[0] & _ROW_BITS
     widest, most = 0, -1.0
     for c in range(X.shape[1]):
@@ -55,10 +55,13 @@ def _label_by_widest_column(X: Any, scale: float, items: Any) -> None:
             total, squares, count = total + gap, squares + gap * gap, count + 1
         if squares - total * total / count > most:
             widest, most = c, squares - total * total / count
-    middle, column = np.float64(X[base, widest]), np.uint64(widest)
+    # Offsets from a median keep their leading digits, where those from a remote row would not.
+    column, other, last = np.uint64(widest), items[len(items) // 2], items[len(items) - 1]
+    x, y, z = X[base, column], X[other & _ROW_BITS, column], X[last & _ROW_BITS, column]
+    middle = np.float64(max(min(x, y), min(max(x, y), z)))
     for i in range(len(items)):
         row = items[i] & _ROW_BITS
-        pattern = np.int64(np.float32((X[row, column] - middle) * scale).view(np.int32))
+        pattern = np.float64(X[row, column] - middle).view(np.int64) >> 32
         # With the lower bits of negative numbers flipped, floats are in the order of integers.
         items[i] = (pattern ^ (pattern >> 31 & 0x7FFFFFFF)) << 32 | row
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from covey.ops.cpu.frame import at_most
 from covey.ops.cpu.jit import aligned, frozen, inline, kernel
+from covey.ops.cpu.lists import push, sort_heap
 from covey.ops.cpu.points import Points, Ruler, Tree, fold_upward
 from covey.ops.cpu.pool import chunks, claimed, run, span
-from covey.ops.cpu.scalars import first_bit
+from covey.ops.cpu.scalars import count_bits, first_bit
 from covey.ops.cpu.vector import LANES, bits, convert, highest, load, lowest, maximum, store, where
 from covey.ops.cpu.walk import (
     GUIDE,
@@ -31,7 +32,6 @@ _GROUP, _FLOOR, _SPREAD, _LIMIT = range(4)
 _LARGEST = sys.float_info.max
 _MARGIN = 1 + 2.0**-50  # a cost is a rounded quotient, and a reach is a rounded product
 _TILES_PER_TASK = 256
-_ONE = np.uint64(1)
 
 
 class _Traits(NamedTuple):
@@ -129,6 +129,8 @@ def find_outsiders(
                     continue
                 for i in range(measure(ruler, tree, a, tree, b, lanes, walk)):
                     _offer(ruler.filter, tree, traits, a, b, walk, i, costs, rows)
+            for lane in range(count_bits(tree.alive[a]) if costs.shape[1] > 1 else 0):
+                sort_heap(costs[tree.rows[a, lane]], rows[tree.rows[a, lane]])
 
 
 @inline
@@ -170,21 +172,8 @@ def _offer(
         cost = max(cost, own[_FLOOR, pick], other[_FLOOR, lane])
         # A screen marks the pairs that it rules out with infinity, which never counts.
         if cost <= worst[pick]:
-            last = insert(costs[query], rows[query], cost, tree.rows[b, lane])
+            last = push(costs[query], rows[query], cost, tree.rows[b, lane])
             if last < worst[pick]:
                 traits.enough[np.int64(group)] = min(traits.enough[np.int64(group)], last)
                 fellows = where(load(own, _GROUP) != group, load(worst, 0), last)
                 store(worst, 0, where(fellows < load(worst, 0), fellows, load(worst, 0)))
-
-
-@inline
-def insert(costs: Any, rows: Any, cost: float, row: int) -> float:
-    """Put a finite cost into a sorted list, if it belongs there. Returns the list's last cost."""
-    end = place = np.uint64(len(costs))
-    while place and (cost, row) < (costs[place - _ONE], rows[place - _ONE]):
-        if place < end:
-            costs[place], rows[place] = costs[place - _ONE], rows[place - _ONE]
-        place -= _ONE
-    if place < end:
-        costs[place], rows[place] = cost, row
-    return costs[end - _ONE]

@@ -4,11 +4,21 @@ The tree is implicit. Node 1 is the root, node i has the children 2 i and 2 i + 
 half of the nodes are the tiles, followed by empty leaves.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.frame import Frame, Slack, centred_frame, scale_for, slack_for
+from covey.ops.cpu.frame import (
+    Frame,
+    Slack,
+    at_most,
+    centred_frame,
+    clamped,
+    clamping_frame,
+    largest_unclamped,
+    slack_for,
+)
 from covey.ops.cpu.jit import frozen, kernel
 from covey.ops.cpu.order import kd_order
 from covey.ops.cpu.pool import chunks, claimed, run, span
@@ -21,7 +31,7 @@ from covey.ops.exact_sums import Extent
 # Up to this width, Euclidean keys cost less in float64 than filtered and rechecked.
 _WIDEST_DIRECT = 4
 _NARROWEST_SKETCHED, _FEWEST_SKETCHED = 49, 512
-_TILES_PER_TASK = 256
+_TILES_PER_TASK, _PROBED_TILES = 256, 8
 _NO_ROWS = frozen(np.empty((0, 0)))
 NO_BOXES = -1
 NO_ROW = np.iinfo(np.int32).max
@@ -34,6 +44,7 @@ class Filter(NamedTuple):
     slack: Slack
     guide_slack: Slack
     screens: bool  # whether the guides are worth comparing before the rows
+    largest_sure: float  # only up to this can a float32 key prove that a pair is within reach
 
 
 class Formula(NamedTuple):
@@ -41,6 +52,7 @@ class Formula(NamedTuple):
 
     term: int
     p: float
+    margin: float  # the share by which a box's key, added in another order, may differ
 
 
 class Ruler(NamedTuple):
@@ -69,7 +81,7 @@ class Points(NamedTuple):
     X: np.ndarray
     frame: Frame
     sketch: Sketch | None
-    extent: Extent
+    clamps: bool  # whether rows enter the frame by `clamped`
 
     @property
     def is_alive(self) -> np.ndarray:
@@ -79,20 +91,53 @@ class Points(NamedTuple):
 
 
 def arrange(X: np.ndarray, distance: Distance, extent: Extent) -> Points:
-    (n, d), term = X.shape, distance.term
+    d, term = X.shape[1], distance.term
     box_term = NO_BOXES if term > Term.POWER else int(Term.MAXIMUM if term == Term.POWER else term)
-    if term != Term.SQUARED or d <= _WIDEST_DIRECT:
-        ruler = Ruler(box_term, term <= Term.MAXIMUM, Formula(int(term), distance.p), None)
-        return _arrange(X, ruler, Frame(np.zeros(d), 1.0), None, extent)
-    frame, slack = centred_frame(X, extent, X.dtype), slack_for(d)
-    sketch = find_sketch(X, frame) if d >= _NARROWEST_SKETCHED and n >= _FEWEST_SKETCHED else None
-    screens = sketch is not None and sketch.share > 0.5 and d >= 4 * LANES
-    keys = Filter(frame.scale**2, slack, sketch.slack if sketch else slack, screens)
-    return _arrange(X, Ruler(box_term, sketch is None, None, keys), frame, sketch, extent)
+    margin = d * 2.0**-50 if term == Term.SQUARED and d >= 8 else 0.0
+    exact = Ruler(box_term, term <= Term.MAXIMUM, Formula(int(term), distance.p, margin), None)
+    if term == Term.SQUARED and d > _WIDEST_DIRECT:
+        points = _arrange_for_filter(X, extent)
+        if _filter_pays(points):
+            return points
+        del points
+    return _arrange(X, exact, Frame(np.zeros(d), 1.0), None, clamps=False)
+
+
+def _arrange_for_filter(X: np.ndarray, extent: Extent) -> Points:
+    (n, d), clamping = X.shape, clamping_frame(X, extent)
+    frame, slack, sketch = clamping or centred_frame(X, extent, X.dtype), slack_for(d), None
+    if d >= _NARROWEST_SKETCHED and n >= _FEWEST_SKETCHED:
+        sketch = find_sketch(clamped(X[:: n // _FEWEST_SKETCHED], frame))
+    keys = Filter(
+        scale=frame.scale**2,
+        slack=slack,
+        guide_slack=sketch.slack if sketch else slack,
+        screens=sketch is not None and sketch.share > 0.5 and d >= 4 * LANES,
+        largest_sure=largest_unclamped(slack) if clamping else math.inf,
+    )
+    ruler = Ruler(int(Term.SQUARED), sketch is None, None, keys)
+    return _arrange(X, ruler, frame, sketch, clamping is not None)
+
+
+def _filter_pays(points: Points) -> bool:
+    """Whether float32 can tell nearly all the rows from those a few tiles away.
+
+    Far from the origin it cannot. All the pairs among such rows are then rechecked one by one,
+    which is quadratic, while float64 tiles cost a few times as much as the filter and no more.
+    """
+    (n, d), tree, keys = points.X.shape, points.tree, points.ruler.filter
+    tiles = np.arange(0, len(tree.rows) - _PROBED_TILES + 1, _PROBED_TILES)
+    if keys is None or not tiles.size:
+        return True
+    first, last = (points.X[tree.rows[t, 0]] for t in (tiles, tiles + _PROBED_TILES - 1))
+    squares = np.square(first.astype(float) - last).sum(axis=1) * keys.scale
+    doubts = at_most.py_func(keys.guide_slack, 0.0, tree.tiles.norms[tiles, 0].astype(float))
+    unresolved = n * np.mean((squares > 0) & (squares < doubts))
+    return bool(unresolved**2 <= n * min(n / 8, d * d))
 
 
 def arrange_beside(X: np.ndarray, points: Points) -> Points:
-    return _arrange(X, points.ruler, points.frame, points.sketch, points.extent)
+    return _arrange(X, points.ruler, points.frame, points.sketch, points.clamps)
 
 
 def subset(points: Points, rows: np.ndarray) -> Points:
@@ -114,7 +159,9 @@ def subset(points: Points, rows: np.ndarray) -> Points:
     kept = points._replace(tree=tree._replace(alive=alive))
     # Where boxes prune well, empty lanes cost less than tiles that straddle the splits.
     if d > 8 and len(rows) < 0.8 * n:
-        return points._replace(tree=_build_tree(points, tree.rows[kept.is_alive]))
+        return points._replace(
+            tree=_build_tree(points, *_packable(points), tree.rows[kept.is_alive])
+        )
     return points._replace(tree=_with_boxes(kept.tree, points.ruler))
 
 
@@ -138,26 +185,34 @@ def fold_upward(leaves: np.ndarray, combine: np.ufunc, identity: Any) -> np.ndar
 
 
 def _arrange(
-    X: np.ndarray, ruler: Ruler, frame: Frame, sketch: Sketch | None, extent: Extent
+    X: np.ndarray, ruler: Ruler, frame: Frame, sketch: Sketch | None, clamps: bool
 ) -> Points:
-    points = Points(None, ruler, X, frame, sketch, extent)  # type: ignore[arg-type]
+    points = Points(None, ruler, X, frame, sketch, clamps)  # type: ignore[arg-type]
+    values, frame = _packable(points)
     if sketch is not None:
         guides = np.empty((chunks(len(X), LANES), LANES, LANES), np.float32)
         table, step = row_table(np.arange(len(X))), max(1, 2**16 // X.shape[1])
         for t in range(0, len(table), step):
-            tiles = pack(X, table[t : t + step], frame, np.float32)
+            tiles = pack(values, table[t : t + step], frame, np.float32)
             guides[t : t + step] = project(tiles, sketch).values.transpose(0, 2, 1)
-        order = kd_order(guides.reshape(-1, LANES)[: len(X)], 1.0)
+        order = kd_order(guides.reshape(-1, LANES)[: len(X)])
     elif ruler.box_term != NO_BOXES:
-        order = kd_order(X, scale_for(extent))
+        order = kd_order(X)
     else:
         order = np.arange(len(X), dtype=np.int32)
-    return points._replace(tree=_build_tree(points, order))
+    return points._replace(tree=_build_tree(points, values, frame, order))
 
 
-def _build_tree(points: Points, order: np.ndarray) -> Tree:
+def _packable(points: Points) -> tuple[np.ndarray, Frame]:
+    """The rows to pack into tiles, and the frame that they have yet to enter."""
+    if not points.clamps:
+        return points.X, points.frame
+    return clamped(points.X, points.frame), Frame(np.zeros(points.X.shape[1], np.float32), 1.0)
+
+
+def _build_tree(points: Points, values: np.ndarray, frame: Frame, order: np.ndarray) -> Tree:
     table, exact = row_table(order), points.ruler.filter is None
-    tiles = pack(points.X, table, points.frame, np.float64 if exact else np.float32)
+    tiles = pack(values, table, frame, np.float64 if exact else np.float32)
     guides = tiles if points.sketch is None else project(tiles, points.sketch)
     alive = np.full(len(table), 2**LANES - 1, np.int64)
     alive[-1] >>= table.size - len(order)

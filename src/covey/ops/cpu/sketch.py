@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.frame import RUN, Frame, Slack, slack_for
+from covey.ops.cpu.frame import RUN, Slack, slack_for
 from covey.ops.cpu.jit import aligned, kernel
 from covey.ops.cpu.pool import claimed, run
 from covey.ops.cpu.tiles import ALL_LANES, Tiles, empty_tiles, store_norms, subtract_products
 from covey.ops.cpu.vector import LANES
-
-_SAMPLE = 512
 
 
 class Sketch(NamedTuple):
@@ -23,11 +21,9 @@ class Sketch(NamedTuple):
     slack: Slack
 
 
-def find_sketch(X: np.ndarray, frame: Frame) -> Sketch:
+def find_sketch(sample: np.ndarray) -> Sketch:
     """The main directions of a sample, by subspace iteration. Any would do, only more slowly."""
-    d = X.shape[1]
-    sample = (X[:: max(1, len(X) // _SAMPLE)] - frame.in_float64().origin) * frame.scale
-    sample -= sample.mean(axis=0)
+    d, sample = sample.shape[1], sample - sample.mean(axis=0, dtype=float)
     directions = np.random.default_rng(0).normal(size=(d, LANES))
     # Half of the sample finds the directions, and the other half judges them.
     found_on, judged_on = sample[::2], sample[1::2]

@@ -193,3 +193,27 @@ def exact_square(X: Any, i: int, Y: Any, j: int) -> float:
         gap = np.float64(X[i, c]) - np.float64(Y[j, c])
         result += gap * gap
     return result
+
+
+@routine
+def fill_exact_squares(tile: Any, other: Any, picks: Any, count: int, keys: Any) -> None:
+    """`fill_squares` for float64 tiles, with the bits of `exact_square`."""
+    whole = len(tile) - len(tile) % 8
+    for i in range(count):
+        j = picks[i]
+        even = _two_lanes(tile, other, j, 0, whole) + _two_lanes(tile, other, j, 2, whole)
+        key = even + (_two_lanes(tile, other, j, 1, whole) + _two_lanes(tile, other, j, 3, whole))
+        for c in range(whole, len(tile)):
+            gaps = load(tile, c) - other[c, j]
+            key = key + gaps * gaps
+        store(keys, i, key)
+
+
+@inline
+def _two_lanes(tile: Any, other: Any, j: int, first: int, whole: int) -> Any:
+    """The sum of `exact_square`'s lanes `first` and ``first + 4``."""
+    low = high = full_like(load(tile, 0), 0.0)
+    for c in range(first, whole, 8):
+        gaps, later = load(tile, c) - other[c, j], load(tile, c + 4) - other[c + 4, j]
+        low, high = low + gaps * gaps, high + later * later
+    return low + high

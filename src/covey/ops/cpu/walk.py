@@ -15,7 +15,7 @@ from covey.ops.cpu.jit import aligned, inline
 from covey.ops.cpu.points import NO_ROW, Points, Ruler, Tree
 from covey.ops.cpu.scalars import count_bits, first_bit
 from covey.ops.cpu.terms import fill_terms, fold
-from covey.ops.cpu.tiles import exact_square, fill_squares
+from covey.ops.cpu.tiles import exact_square, fill_exact_squares, fill_squares
 from covey.ops.cpu.vector import (
     LANES,
     bits,
@@ -76,7 +76,9 @@ def set_reach(filter: Any, queries: Tree, a: int, keys: Any, walk: Walk) -> None
     else:
         norms = load(queries.tiles.norms, a)
         scaled = convert(keys * filter.scale, norms)
-        store(walk.reach, INSIDE, at_least(filter.slack, scaled, norms))
+        store(
+            walk.reach, INSIDE, at_least(filter.slack, minimum(scaled, filter.largest_sure), norms)
+        )
         store(walk.reach, OUTSIDE, at_most(filter.slack, scaled, norms))
         store(walk.reach, GUIDE, at_most(filter.guide_slack, scaled, norms))
 
@@ -89,7 +91,15 @@ def _gaps(ruler: Ruler, queries: Tree, a: int, targets: Tree, node: int) -> Any:
         x = load(guides, (a, c))
         gap = x - minimum(maximum(x, targets.low[node, c]), targets.high[node, c])
         key = fold(ruler.box_term, key, gap)
-    return key
+    return key * (1 - _margin(ruler.formula))
+
+
+@inline
+def _margin(formula: Any) -> float:
+    if formula is None:
+        return 0.0
+    else:
+        return formula.margin
 
 
 @inline
@@ -108,7 +118,7 @@ def covering_lanes(
         )
         if c == 3 and not bits(key <= load(walk.reach, INSIDE)):
             return 0  # with many columns, few boxes are covered
-    return bits(key <= load(walk.reach, INSIDE))
+    return bits(key * (1 + _margin(ruler.formula)) <= load(walk.reach, INSIDE))
 
 
 @inline
@@ -176,7 +186,10 @@ def measure(
 @inline
 def _fill_exactly(formula: Any, queries: Any, tile: Any, count: int, walk: Walk) -> None:
     if formula is not None:
-        fill_terms(formula.term, formula.p, tile, queries, walk.picks, count, walk.keys)
+        if formula.margin:
+            fill_exact_squares(tile, queries, walk.picks, count, walk.keys)
+        else:
+            fill_terms(formula.term, formula.p, tile, queries, walk.picks, count, walk.keys)
 
 
 @inline

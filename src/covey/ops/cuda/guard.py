@@ -86,6 +86,9 @@ class Guarded:
     def nearest(self, queries: Points, *others: Any, **options: Any) -> tuple[Array, Array]:
         return _maker(queries).nearest(queries, *others, **options)
 
+    def core_neighbors(self, queries: Points, *others: Any, **options: Any) -> Any:
+        return _maker(queries).core_neighbors(queries, *others, **options)
+
     def pairwise(self, X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
         return self.choose(trials.for_matrices(distance.term), X).pairwise(X, Y, distance, dtype)
 

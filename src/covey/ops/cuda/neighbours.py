@@ -8,6 +8,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, namespace
+from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.cuda.blocks import INFINITY, any_of, first_of
 from covey.ops.cuda.filters import scaled_distance, score_above
 from covey.ops.cuda.launch import Kernel
@@ -20,11 +21,13 @@ from covey.ops.cuda.pairs import (
     tile_keys,
     tile_scores,
 )
-from covey.ops.cuda.points import Points
+from covey.ops.cuda.points import Points, arrange_beside
 from covey.ops.cuda.tree import summarise
 from covey.ops.cuda.walk import walk
+from covey.ops.portable import searches as portable
 
 _SLOTS = constexpr(16)
+_SORTING_COST = 64  # of a pair by array operations and a sort, in visits of a pair by the kernel
 # Empty slots have row numbers from here up, each its own, which no real row can have.
 EMPTY = constexpr(2**31 - 2**16)
 
@@ -40,6 +43,9 @@ class Best(NamedTuple):
 def nearest(
     queries: Points, targets: Points, k: int, limit: float = math.inf
 ) -> tuple[Array, Array]:
+    if min(k, targets.tiles.n) ** 2 > _SLOTS.value * _SORTING_COST * targets.tiles.n:
+        # Each pass finds `_SLOTS` more and meets the earlier ones again, which is quadratic in k.
+        return portable.nearest(_unsorted(queries), _unsorted(targets), k, limit)
     xp, shape = namespace(queries.X), (queries.tiles.n, k)
     keys, rows = xp.full(shape, math.inf, dtype=xp.float64), xp.full(shape, -1, dtype=xp.int64)
     homes = xp.searchsorted(targets.codes, queries.codes)
@@ -47,6 +53,17 @@ def nearest(
     for done in range(0, min(k, targets.tiles.n), _SLOTS.value):
         run_search(_nearest, queries, targets, limit, homes, least_rows, keys, rows, k, done)
     return keys, rows
+
+
+def core_neighbors(
+    queries: Points, targets: Points, k: int, enough: int, weights: Array | None = None
+) -> CoreNeighbors:
+    m = targets.tiles.n
+    return by_lists(nearest, arrange_beside, queries.X, targets, m, k, enough, weights)
+
+
+def _unsorted(points: Points) -> portable.Points:
+    return portable.Points(points.X, namespace(points.X).sort(points.rows), points.frame.distance)
 
 
 @Kernel

@@ -18,6 +18,7 @@ from covey.ops.exact_sums import Extent
 # The columns that the filter's matrix product takes in one step.
 STEP = constexpr(32)
 _BITS, _MOST_HALVINGS, _CODED_ROWS = constexpr(60), 30, constexpr(256)
+_MARGIN = 64.0
 
 
 class Curve(NamedTuple):
@@ -90,6 +91,7 @@ def arrange(X: Array, distance: Distance, extent: Extent) -> Points:
     xp, d = namespace(X), X.shape[1]
     # The second half of a KL row is logarithms, which may be infinite.
     low, high = (end[: d // 2 if distance.term == Term.KL else d] for end in bounding_box(X))
+    low, high = _without_remote_rows(X, low, high)
     # Beyond `_BITS` columns, only the longest can ever be halved.
     longest = xp.argsort(low - high)[: _BITS.value]
     cells = xp.astype(2 << xp.arange(_MOST_HALVINGS), xp.float64)
@@ -100,6 +102,20 @@ def arrange(X: Array, distance: Distance, extent: Extent) -> Points:
     curve = Curve(columns, xp.take(low, columns), cells, 1 / xp.maximum(sides, 1e-300))
     filtered = is_filtered(distance.term, d)
     return _along_curve(X, Frame(distance, curve, (low + high) / 2, scale_for(extent), filtered))
+
+
+def _without_remote_rows(X: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """A bounding box, cut down to a wide margin around the middle half of a sample of the rows.
+
+    One remote row would else take up all of the curve's bits. It goes in a cell at the edge.
+    """
+    xp = namespace(X)
+    sample = xp.sort(X[:: max(1, X.shape[0] // 64), : low.shape[0]], axis=0)
+    quarter = sample.shape[0] // 4
+    first, last = (xp.astype(sample[i, :], xp.float64) for i in (quarter, -1 - quarter))
+    margin = xp.max(last - first) * _MARGIN
+    margin = xp.where(margin > 0, margin, xp.inf)
+    return xp.maximum(low, first - margin), xp.minimum(high, last + margin)
 
 
 def arrange_beside(X: Array, points: Points) -> Points:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from covey.config import get_config
 from covey.ops.arrays import Array, namespace, row_blocks
+from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import Extent
 from covey.ops.portable.keys import key_blocks, sum_runs
@@ -91,9 +92,22 @@ def nearest(
     return best, found
 
 
-def asymmetry(X: Array) -> Array:
-    xp, n = namespace(X), X.shape[0]
-    return xp.max(xp.stack([xp.max(xp.abs(X[b, :] - X[:, b].T)) for b in row_blocks(X, n, n // 8)]))
+def core_neighbors(
+    queries: Points, targets: Points, k: int, enough: int, weights: Array | None = None
+) -> CoreNeighbors:
+    m = targets.rows.shape[0]
+    return by_lists(nearest, arrange_beside, queries.X, targets, m, k, enough, weights)
+
+
+def asymmetry(X: Array, share: float) -> Array:
+    xp, n, gaps = namespace(X), X.shape[0], []
+    for block in row_blocks(X, n, n // 8):
+        own, mirrored = X[block, :], X[:, block].T
+        above = own > mirrored  # masked first, since infinity less infinity is NaN
+        gaps.append(
+            xp.max(xp.where(above, own, 0.0) * (1 - share) - xp.where(above, mirrored, 0.0))
+        )
+    return xp.max(xp.stack(gaps))
 
 
 def column_sums(X: Array, columns: Array, starts: Array) -> Array:

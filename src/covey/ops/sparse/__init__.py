@@ -11,6 +11,7 @@ from covey.ops.sparse.centres import extent, move_rows, nearest_centre, paired_s
 from covey.ops.sparse.searches import (
     arrange,
     arrange_beside,
+    core_neighbors,
     distance_sums,
     nearest,
     radius_components,
@@ -22,6 +23,7 @@ __all__ = [
     "arrange",
     "arrange_beside",
     "assigner",
+    "core_neighbors",
     "distance_sums",
     "extent",
     "means",

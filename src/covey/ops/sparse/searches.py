@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.cpu.components import unite
 from covey.ops.cpu.jit import inline, kernel, routine
-from covey.ops.cpu.lists import insert, roots
+from covey.ops.cpu.lists import push, roots, sort_heap
 from covey.ops.cpu.pool import chunks, claimed, run, span
 from covey.ops.distance import Distance, Finish
 from covey.ops.exact_sums import Extent
@@ -65,6 +66,13 @@ def nearest(
     keys, found = np.full((len(queries.rows), k), math.inf), np.full((len(queries.rows), k), -1)
     _search(_find_nearest, queries.X, targets.X, limit, keys, found)
     return keys, np.where(found < 0, -1, targets.rows[found])
+
+
+def core_neighbors(
+    queries: Points, targets: Points, k: int, enough: int, weights: np.ndarray | None = None
+) -> CoreNeighbors:
+    m = len(targets.rows)
+    return by_lists(nearest, arrange_beside, queries.X, targets, m, k, enough, weights)
 
 
 def distance_sums(
@@ -158,10 +166,11 @@ def _find_nearest(
     for task in claimed(tasks):
         start, stop = span(task, _ROWS_PER_TASK, len(best))
         for i in range(start, stop):
-            norm, size = _fill_keys(X, i, targets, keys), 0
+            norm = _fill_keys(X, i, targets, keys)
             for j in range(len(keys)):
-                if _is_within(X, i, targets, j, keys[j], norm, min(limit, best[i, -1])):
-                    size = insert(best, found, i, size, _exact_key(X, i, targets.by_row, j), j)
+                if _is_within(X, i, targets, j, keys[j], norm, min(limit, best[i, 0])):
+                    push(best[i], found[i], _exact_key(X, i, targets.by_row, j), j)
+            sort_heap(best[i], found[i])
 
 
 @kernel

@@ -1,0 +1,80 @@
+"""Checking distances that a user has computed, and allowing for how they were rounded."""
+
+import math
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from scipy import sparse
+
+from covey.data import Rows
+from covey.data.containers import place
+from covey.ops import Array, to_host
+from covey.ops.arrays import row_blocks
+from covey.ops.contract import GivenBackend
+
+# Dot products in float32 leave errors of about this share of a distance.
+_ROUNDING = 1e-3
+# One less a float32 similarity errs by up to this, however small the distances are.
+_SIMILARITY_ROUNDING = 4e-6
+_SAMPLE_SIDE = 64
+
+
+def without_rounding_below_zero(rows: Rows) -> Rows:
+    """The distances clipped at 0. One that is further below than rounding explains is refused."""
+    X, xp = rows.X, rows.xp
+    values = X.data if sparse.issparse(X) else X
+    if values.shape[0] == 0 or (least := float(xp.min(values))) >= 0:
+        return rows
+    if -least > max(_ROUNDING * typical_entry(rows), _SIMILARITY_ROUNDING):
+        first = int(xp.argmin(values))
+        index = (X.tocoo().row[first], X.indices[first]) if sparse.issparse(X) else None
+        where = place(index or divmod(first, rows.d))
+        raise ValueError(f"Negative values in data: the distance at {where} of X is {least:g}.")
+    clipped = xp.where(values < 0, 0.0, values)
+    if sparse.issparse(X):
+        clipped = sparse.csr_array((clipped, X.indices, X.indptr), X.shape)
+    return replace(rows, X=clipped)
+
+
+def with_both_triangles(rows: Rows) -> Rows:
+    """A square matrix that has only zeros on one side of its diagonal, mirrored."""
+    X, xp, n = rows.X, rows.xp, rows.n
+    if sparse.issparse(X) or n != rows.d or n == 1:
+        return rows
+    for matrix in (X, X.T):
+        # One row settles it for all but a few matrices.
+        if not bool(xp.any(matrix[-1, :-1] != 0)) and not any(
+            bool(xp.any(xp.tril(matrix[block, :], k=block.start - 1) != 0))
+            for block in row_blocks(X, n, n)
+        ):
+            return replace(rows, X=rows.beside(xp.maximum(X, X.T)))
+    return rows
+
+
+def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
+    """Refuse distances that are not between the rows of one set."""
+    if rows.n != rows.d:
+        raise ValueError(f"A precomputed matrix must be square, but has shape {rows.X.shape}.")
+    if symmetric_for is None or sparse.issparse(rows.X):
+        return
+    gap = float(cast(GivenBackend, rows.ops).asymmetry(rows.X, _ROUNDING))
+    if gap > 0 and gap > rounding_error(rows):
+        raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
+
+
+def rounding_error(rows: Rows) -> float:
+    """How far from its true value a distance near 0 may be."""
+    of_similarities = min(_SIMILARITY_ROUNDING, _ROUNDING * rows.extent.largest)
+    return max(_ROUNDING * typical_entry(rows), of_similarities)
+
+
+def typical_entry(rows: Rows) -> float:
+    """The median of a sample's distinct entries, which no remote row or fill value can set."""
+    X: Array = rows.X
+    if sparse.issparse(X):
+        sample = X.data[:: max(1, X.nnz // _SAMPLE_SIDE**2)]
+    else:
+        sample = to_host(X[:: max(1, rows.n // _SAMPLE_SIDE), :: max(1, rows.d // _SAMPLE_SIDE)])
+    distinct = np.unique(sample[(sample > 0) & (sample < math.inf)])
+    return float(distinct[(len(distinct) - 1) // 2]) if distinct.size else 0.0

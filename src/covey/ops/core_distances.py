@@ -1,0 +1,71 @@
+"""Core distances from lists of neighbours, for the backends that have no kernel for them."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from scipy import sparse
+
+from covey.config import get_config
+from covey.ops.arrays import Array, namespace, to_host
+
+_GROWTH = 4
+_BYTES_PER_ENTRY = 96  # a key, a row, and the temporaries of a running sum of weights
+
+
+class CoreNeighbors(NamedTuple):
+    keys: Array  # of each query's nearest targets
+    rows: Array
+    core_keys: Array  # infinite where all the targets together weigh too little
+
+
+def on_grid(weights: Array, enough: int) -> Array:
+    """`weights` rounded up so that sums below `enough` are exact, and so the same in any order."""
+    step = math.ldexp(1.0, enough.bit_length() - 52)
+    return namespace(weights).ceil(weights / step) * step
+
+
+def by_lists(
+    nearest: Callable[..., tuple[Array, Array]],
+    arrange_beside: Callable[[Array, Any], Any],
+    X: Array,
+    targets: Any,
+    n_targets: int,
+    k: int,
+    enough: int,
+    weights: Array | None,
+) -> CoreNeighbors:
+    """`Backend.core_neighbors` of the rows `X`. Only those whose lists fall short search again."""
+    xp, n, device = namespace(X), X.shape[0], getattr(X, "device", "cpu")
+    keys = xp.empty((n, k), dtype=xp.float64, device=device)
+    rows, cores = xp.empty_like(keys, dtype=xp.int64), xp.empty_like(keys[:, 0])
+    usual = 1.0 if weights is None else float(to_host(xp.sort(weights)[weights.shape[0] // 2]))
+    length = max(k, math.ceil(min(enough / usual, n_targets)))
+    is_open = xp.ones(n, dtype=xp.bool, device=device)
+    while (pending := xp.nonzero(is_open)[0]).shape[0]:
+        size, parts = max(1, get_config().memory_budget // (_BYTES_PER_ENTRY * length)), []
+        for start in range(0, pending.shape[0], size):
+            chosen = pending[start : min(start + size, pending.shape[0])]
+            block = X[chosen] if sparse.issparse(X) else xp.take(X, chosen, axis=0)
+            found = nearest(arrange_beside(block, targets), targets, length)
+            core = core_keys_of(*found, enough, weights)
+            # A list that ends early or at infinity already holds all that there is to find.
+            is_short = xp.isinf(core) & xp.isfinite(found[0][:, -1]) & (length < n_targets)
+            parts.append((*(xp.asarray(a[:, :k], copy=True) for a in found), core, is_short))
+        keys[is_open], rows[is_open], cores[is_open], still_open = (
+            xp.concat(part) for part in zip(*parts, strict=True)
+        )
+        is_open[xp.asarray(is_open, copy=True)] = still_open
+        length = min(_GROWTH * length, n_targets)
+    return CoreNeighbors(keys, rows, cores)
+
+
+def core_keys_of(keys: Array, rows: Array, enough: int, weights: Array | None) -> Array:
+    """The key at which each sorted list reaches `enough` weight, or infinity."""
+    xp = namespace(keys)
+    if weights is None:
+        if enough > keys.shape[1]:
+            return xp.full_like(keys[:, 0], math.inf)
+        return xp.asarray(keys[:, enough - 1], copy=True)
+    listed = xp.reshape(xp.take(weights, xp.clip(xp.reshape(rows, (-1,)), min=0)), rows.shape)
+    return xp.min(xp.where(xp.cumulative_sum(listed, axis=1) >= enough, keys, math.inf), axis=1)
