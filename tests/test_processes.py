@@ -1,15 +1,24 @@
 """What only shows in a process of its own: the compile cache, Ctrl-C and the demo."""
 
+import errno
+import inspect
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+from collections import namedtuple
 from pathlib import Path
 
+import numba
 import pytest
 
 import covey
+from covey.hierarchy.clusters import blend
+from covey.ops.contracts import mixtures
+from covey.ops.cpu import vector
+from covey.ops.cpu.digest import digest
+from covey.ops.cpu.jit import is_ready, kernel
 
 PRELUDE = """
 import numpy as np
@@ -56,18 +65,125 @@ def test_kernels_work_with_nowhere_to_cache_them():
     assert run(code, before) == "False True"
 
 
-def test_a_changed_helper_outdates_the_kernels_that_use_it(tmp_path):
-    shutil.copytree(
-        Path(covey.__file__).parent, tmp_path / "covey", ignore=lambda *_: ["__pycache__"]
+def test_an_edit_outdates_the_kernels_that_use_it_and_no_others(tmp_path):
+    root = Path(covey.__file__).parent
+    shutil.copytree(root, tmp_path / "covey", ignore=lambda *_: ["__pycache__"])
+    (tmp_path / "covey/tiny.py").write_text(
+        textwrap.dedent(f"""
+        import {mixtures.__name__} as mixtures
+        from {blend.__module__} import COMPLETE, blend
+        from {kernel.__module__} import kernel
+        from {vector.__name__} import load, total
+
+        @kernel
+        def helper(x): return blend(COMPLETE, x[0], x[1], 0.5)
+        @kernel
+        def constant(x): return mixtures.ADDED
+        @kernel
+        def operator(x): return total(load(x, 0, 2) * load(x, 0, 2))
+        @kernel
+        def unchanged(x): return x[0]
+        """)
     )
+
+    def edit(owner, old, new):
+        path = tmp_path / "covey" / Path(inspect.getfile(owner)).relative_to(root)
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new, 1))
+
     code = """
-    from covey.ops import cpu
-    print(cpu.paired_squares(X * 0, X[:1] * 0, np.zeros(len(X), np.int32))[0])
+    from covey import tiny
+    for kernel in tiny.helper, tiny.constant, tiny.operator, tiny.unchanged:
+        print(kernel(np.array([2.0, 3.0])), len(kernel.stats.cache_hits), end=", ")
     """
-    assert run(code, PYTHONPATH=str(tmp_path)) == "0.0"
-    helper = tmp_path / "covey/ops/cpu/tiles.py"
-    helper.write_text(helper.read_text().replace("d - d % 8, 0.0", "d - d % 8, 7.00"))
-    assert run(code, PYTHONPATH=str(tmp_path)) == "7.0"
+    edit(mixtures, "\nclass ", "\nADDED = 1.5\nclass ")
+    assert run(code, PYTHONPATH=str(tmp_path)) == "3.0 0, 1.5 0, 13.0 0, 2.0 0,"
+    edit(blend.py_func, "        return high\n", "        return 2 * high\n")
+    edit(mixtures, "ADDED = 1.5", "ADDED = 12.5")
+    edit(vector, "e.builder.fmul(a, b), operator.mul", "e.builder.fadd(a, b),  operator.mul")
+    edit(covey.KMeans, '"""', '"""Edited. ')
+    assert run(code, PYTHONPATH=str(tmp_path)) == "6.0 0, 12.5 0, 10.0 0, 2.0 1,"
+
+
+def test_the_order_of_a_named_tuples_fields_is_part_of_a_signature():
+    first, second = (namedtuple("Pair", names)(1, 2) for names in ("a b", "b a"))
+    assert digest(numba.typeof((first, 0.0))) != digest(numba.typeof((second, 0.0)))
+
+
+@pytest.fixture
+def fresh_kernel(tmp_path, monkeypatch):
+    """Makes one small kernel anew, as a later process would, with its cache in `tmp_path`."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def double(x):
+        return 2 * x
+
+    return lambda: kernel(double)
+
+
+def is_loaded(compiled):
+    assert compiled(21) == 42
+    return bool(compiled.stats.cache_hits)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:500] + bytes([data[500] ^ 1]) + data[501:],
+    ],
+    ids=["empty", "cut", "flipped"],
+)
+def test_a_damaged_cache_file_is_replaced(fresh_kernel, tmp_path, damage):
+    assert not is_ready(fresh_kernel()) and not is_loaded(fresh_kernel())
+    (path,) = (path for path in tmp_path.rglob("*") if path.is_file())
+    path.write_bytes(damage(path.read_bytes()))
+    assert not is_loaded(fresh_kernel())
+    assert is_ready(fresh_kernel()) and is_loaded(fresh_kernel())
+
+
+def test_a_full_disk_breaks_no_call_and_keeps_no_file(fresh_kernel, tmp_path, monkeypatch):
+    def write_half(path, data):
+        with path.open("wb") as file:
+            file.write(data[: len(data) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    assert not is_loaded(fresh_kernel()) and not is_loaded(fresh_kernel())
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_code_with_bounds_checks_is_cached_apart(fresh_kernel, monkeypatch):
+    for expected in (False, True):
+        for checks in (None, 1):
+            monkeypatch.setattr(numba.config, "BOUNDSCHECK", checks)
+            assert is_loaded(fresh_kernel()) is expected
+
+
+@posix
+def test_a_child_that_is_forked_during_a_compile_can_compile(tmp_path):
+    code = """
+    import os, signal, threading, time
+    from covey.ops.cpu.jit import kernel
+    began = threading.Event()
+
+    class Slow(event.RecordingListener):
+        def on_start(self, _):
+            if not began.is_set():
+                began.set()
+                time.sleep(0.3)  # the fork is asked for by now
+
+    event.register("numba:compile", Slow())
+    double, triple = kernel(lambda x: 2 * x), kernel(lambda x: 3 * x)
+    threading.Thread(target=double, args=(1,)).start()
+    began.wait()
+    if not os.fork():
+        signal.alarm(60)
+        os._exit(double(1) + triple(1))
+    print(os.waitstatus_to_exitcode(os.wait()[1]), triple(2))
+    """
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == "5 6"
 
 
 @posix

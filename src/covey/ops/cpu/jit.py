@@ -5,32 +5,37 @@ do not fight over its counter, and views cost nothing.
 """
 
 import ctypes
-import hashlib
 import math
-import re
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
+
+from covey.ops.cpu.cache import KernelCache
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# A fork waits for any other thread to leave the compiler. The child would otherwise inherit its
+# half-changed state, and locks that nobody releases. The last lock here is taken first.
+if hasattr(os, "register_at_fork"):
+    for _lock in (ffi.lib._lock._lock, global_compiler_lock._lock):
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep it on disk."""
-    # Numba only notices changes to a kernel's own file. After an upgrade it would load machine
-    # code built from older helpers, so their digest goes into the name that it is stored under.
-    function.__qualname__ += "_" + _digest(function.__module__.removeprefix("covey."))
-    try:
-        compiled = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     if hasattr(compiled, "_compile_for_args"):  # it is absent under NUMBA_DISABLE_JIT
+        compiled._cache = KernelCache(compiled)
         compiled._compile_for_args = partial(interruptibly, compiled._compile_for_args)
     return compiled
 
@@ -55,15 +60,6 @@ def interruptibly(function: Callable[..., Any], *args: Any) -> Any:
         executor.shutdown(wait=False)
 
 
-@cache
-def _digest(module: str) -> str:
-    """Of a module's source, and that of the kernels' modules which it imports."""
-    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imported = re.findall(rb"^from covey\.(ops\.(?:cpu\.|sparse\.|distance)\w*) ", source, re.M)
-    parts = [source, *(_digest(name.decode()).encode() for name in imported)]
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:8]
-
-
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a small function into the kernels that call it."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
@@ -76,9 +72,7 @@ def routine(function: Callable[..., Any]) -> Any:
 
 def is_ready(compiled: Any) -> bool:
     """Whether a kernel has been compiled, by this process or an earlier one."""
-    folder = compiled.stats.cache_path
-    pattern = f"*.{compiled.py_func.__qualname__}-*.nbi"
-    return bool(compiled.signatures) or (folder is not None and any(Path(folder).glob(pattern)))
+    return bool(compiled.signatures) or compiled._cache.has_entries()
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
