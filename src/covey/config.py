@@ -1,9 +1,12 @@
-"""Settings that hold for a block of code."""
+"""Settings that hold for a block of code, and the limits of the process's container."""
 
+import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from covey.parameters import check_choice, check_integer, check_number
@@ -15,6 +18,7 @@ class Config(NamedTuple):
     backend: str = "auto"
 
 
+_PROCESS = Path("/proc/self")
 _DEFAULT = Config()
 _current = ContextVar("covey_config", default=_DEFAULT)
 
@@ -32,9 +36,59 @@ def thread_count() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if requested.isdigit() and int(requested) > 0:
         return int(requested)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = _cpu_quota()
+    return quota if quota and quota < (cores or 1) else cores or 1
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """The cores' worth of time that the process's control groups allow, rounded up."""
+    quotas = []
+    for group in _control_groups("cpu"):
+        match _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
+            case [quota, period]:
+                quotas.append(math.ceil(quota / period))
+    return min(quotas, default=None)
+
+
+@cache
+def memory_limit() -> int | None:
+    """The bytes of memory that the process's control groups allow."""
+    names = "memory.max", "memory.limit_in_bytes"
+    files = [group / name for group in _control_groups("memory") for name in names]
+    return min(_numbers(*files), default=None)
+
+
+def _control_groups(controller: str) -> Iterator[Path]:
+    """The folders of the process's cgroup, of version 1 or 2, and of the groups around it.
+
+    joblib and psutil are no help here: the first reads only the outermost, and the second none.
+    """
+    try:
+        lines = os.fsdecode((_PROCESS / "cgroup").read_bytes()).splitlines()
+        mounts = os.fsdecode((_PROCESS / "mountinfo").read_bytes()).splitlines()
+    except OSError:
+        return
+    groups = (line.split(":", 2) for line in lines)
+    paths = {name: Path(path) for _, names, path in groups for name in names.split(",")}
+    for fields in (mount.split(" ") for mount in mounts if " - cgroup" in mount):
+        root, folder, kind, options = *fields[3:5], fields[-3], fields[-1].split(",")
+        # Version 2 has one hierarchy, which goes by no name.
+        path = paths.get("" if kind == "cgroup2" else controller)
+        if path is not None and (kind == "cgroup2" or controller in options):
+            # A container is shown only a subtree, which may start at its own group.
+            inner = path.relative_to(root) if path.is_relative_to(root) else Path()
+            yield from (folder / part for part in (inner, *inner.parents))
+
+
+def _numbers(*files: Path) -> list[int]:
+    """The numbers in those files that exist. No limit is written "max" or -1, and is left out."""
+    words = []
+    for file in files:
+        with suppress(OSError):
+            words += file.read_bytes().split()
+    return [int(word) for word in words if word.isdigit()]
 
 
 @contextmanager
@@ -52,7 +106,8 @@ def config_context(
         Bytes of scratch space that a call may use, beyond what grows in step with its input.
         The default is 512 MiB.
     n_threads : int, optional
-        Threads for the CPU kernels. The default is ``OMP_NUM_THREADS``, or else every core.
+        Threads for the CPU kernels. The default is ``OMP_NUM_THREADS``, or else every core,
+        up to a container's CPU quota.
     backend : {"auto", "kernels", "portable"}, optional
         "portable" uses array operations alone, and "kernels" always uses the Numba or Triton
         kernels. "auto", the default, uses the kernels except where a tiny input would have to

@@ -1,3 +1,4 @@
+import os
 import threading
 import weakref
 
@@ -7,8 +8,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import covey
+from covey import config
 from covey.ops import cpu
+from covey.ops.arrays import device_memory
 from covey.ops.cpu import pool
+from covey.ops.cpu.jit import inline
 from covey.ops.cpu.scalars import atomic_add
 
 
@@ -70,7 +74,110 @@ def test_a_busy_team_holds_up_no_job_and_keeps_none_of_its_arrays():
     rows, args = weakref.ref(X), (np.zeros((1, 8)), np.zeros(len(X), np.int32))
     with covey.config_context(n_threads=2):
         assert_array_equal(cpu.paired_squares(X, *args), 8)
-        with pool._team(2).lock:
+        with pool._team.lock:
             assert_array_equal(cpu.paired_squares(X, *args), 8)
     del X
     assert rows() is None
+
+
+def test_every_thread_count_shares_one_team(monkeypatch):
+    monkeypatch.setattr(pool, "_team", pool._Team())
+    before = set(threading.enumerate())
+    for threads in range(2, 9):
+        with covey.config_context(n_threads=threads):
+            pool.run(fail_once, 1000, 1e8, -1)
+    assert len(set(threading.enumerate()) - before) == 7
+
+
+@compiled
+def leave_early(tasks, leaving_seat, raises, visits):
+    if tasks[2] == leaving_seat:
+        if raises:
+            raise IndexError("a fault")
+        return
+    for task in pool.claimed(tasks):
+        atomic_add(visits, task, 1)
+
+
+@pytest.mark.parametrize(("threads", "seat"), [(1, 0), (3, 0), (3, 2)])
+def test_a_kernel_that_leaves_before_claimed_is_an_error_and_runs_no_old_call(threads, seat):
+    visits = np.zeros(100, np.int64)
+    with covey.config_context(n_threads=threads):
+        pool.run(leave_early, 100, 1e8, -1, False, visits)
+        with pytest.raises(IndexError):
+            pool.run(leave_early, 100, 1e8, seat, True, visits)
+        with pytest.raises(RuntimeError, match="leave_early returned before it reached claimed"):
+            pool.run(leave_early, 100, 1e8, seat, False, visits)
+        pool.run(leave_early, 100, 1e8, -1, False, visits)
+    assert_array_equal(visits, 2)
+
+
+def test_only_the_kernel_itself_may_call_claimed():
+    @inline
+    def helper(tasks):
+        for _ in pool.claimed(tasks):
+            pass
+
+    with pytest.raises(Exception, match="Only a kernel may call claimed"):
+        pool.run(compiled(lambda tasks: helper(tasks)), 1, 1.0)
+
+
+V2 = "30 20 0:26 / {}/v2 rw shared:4 - cgroup2 cgroup2 rw,nsdelegate"
+V1 = """31 20 0:27 /docker/a {0}/cpu rw - cgroup cgroup rw,cpu,cpuacct
+32 20 0:28 /docker/a {0}/memory rw - cgroup cgroup rw,memory"""
+CONTAINERS = {
+    "version 2": ("0::/", V2, {"v2/cpu.max": "250000 100000", "v2/memory.max": "4096"}),
+    "version 2, nested": (
+        "0::/pod/job/step",
+        V2,
+        {
+            "v2/pod/cpu.max": "150000 50000",
+            "v2/pod/memory.max": "8192",
+            "v2/pod/job/cpu.max": "800000 100000",
+            "v2/pod/job/memory.max": "4096",
+            "v2/pod/job/step/cpu.max": "max 100000",
+            "v2/pod/job/step/memory.max": "max",
+            "v2/other/memory.max": "1",
+        },
+    ),
+    "version 1, nested": (
+        "4:memory:/docker/a/job\n2:cpu,cpuacct:/docker/a/job\n0::/",
+        f"{V1}\n{V2.format('{0}')}",
+        {
+            "cpu/cpu.cfs_quota_us": "300000",
+            "cpu/cpu.cfs_period_us": "100000",
+            "cpu/job/cpu.cfs_quota_us": "-1",
+            "cpu/job/cpu.cfs_period_us": "100000",
+            "memory/memory.limit_in_bytes": "9223372036854771712",
+            "memory/job/memory.limit_in_bytes": "4096",
+        },
+    ),
+}
+
+
+@pytest.fixture
+def process_folder(tmp_path, monkeypatch):
+    """Stands in for /proc/self, on a machine with 64 cores."""
+    monkeypatch.setattr(config, "_PROCESS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    config._cpu_quota.cache_clear(), config.memory_limit.cache_clear()
+    yield tmp_path
+    config._cpu_quota.cache_clear(), config.memory_limit.cache_clear()
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_containers_limits_hold(process_folder, name):
+    groups, mounts, files = CONTAINERS[name]
+    for path, text in (files | {"cgroup": groups, "mountinfo": mounts}).items():
+        (process_folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (process_folder / path).write_text(text.format(process_folder) + "\n")
+    assert config.thread_count() == 3 and device_memory(np.zeros(1)) == 4096
+    with pytest.raises(MemoryError):
+        covey.pairwise_distances(np.zeros((100, 1)))
+    with covey.config_context(n_threads=5):
+        assert config.thread_count() == 5
+
+
+def test_without_control_groups_there_is_no_limit(process_folder):
+    assert config.thread_count() == 64 and device_memory(np.zeros(1)) > 2**28

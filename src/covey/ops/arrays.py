@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from scipy import sparse
 
-from covey.config import get_config
+from covey.config import get_config, memory_limit
 from covey.ops.cupy_namespace import tuned
 from covey.parameters import ParameterError
 
@@ -127,10 +127,11 @@ def row_blocks(like: Array, n: int, numbers_per_row: int) -> Iterator[slice]:
 
 
 def device_memory(array: Array) -> int:
-    """The bytes of memory on `array`'s device."""
-    return (
-        array.device.mem_info[1] if compat.is_cupy_array(array) else psutil.virtual_memory().total
-    )
+    """The bytes of memory on `array`'s device, up to a container's limit."""
+    if compat.is_cupy_array(array):
+        return array.device.mem_info[1]
+    total = psutil.virtual_memory().total
+    return min(total, memory_limit() or total)
 
 
 def fits_on_gpu(n: int, size: int, device: str) -> bool:

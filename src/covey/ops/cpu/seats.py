@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.targetconfig import ConfigStack
 from numba.core.types.common import SimpleIteratorType
 from numba.core.types.containers import Tuple
 from numba.extending import intrinsic, lower_builtin, register_model
@@ -25,9 +26,10 @@ from covey.ops.cpu.scalars import atomic_add, peek, swap_if
 SEAT_WORDS = 1024
 _STATE, _BELL, _STATUS, _ENTRY, _RESULT, _ERROR, _ARGUMENTS = 0, 1, 2, 3, 4, 5, 8
 _IDLE, _ASLEEP, _CALLED, _BUSY = range(4)
-# The words of a job. Each thread's two then have cache lines of their own.
+# The words of a job. Each thread's three then have a cache line of their own.
 N_TASKS, IS_FILLING, _THREADS, _LINE = 0, 1, 2, 16
-_NEXT, _TURN = 0, 1
+_NEXT, _TURN, _HAS_ARRIVED = 0, 1, 2
+DONE, FAILED, UNFILLED = range(3)
 # An idle thread stays awake for under a millisecond, since small steps come many in a row.
 _YIELDS_BEFORE_SLEEP, _LOOKS_BEFORE_YIELD = 1000, 100_000
 
@@ -54,6 +56,11 @@ def new_job(n_tasks: int, threads: int) -> np.ndarray:
     job = np.zeros(_LINE * (threads + 1), np.int64)
     job[N_TASKS], job[_THREADS] = n_tasks, threads
     return job
+
+
+def has_arrived(job: np.ndarray) -> bool:
+    """Whether the call for the first seat has reached `claimed`."""
+    return job.item(_LINE + _HAS_ARRIVED) != 0
 
 
 def _claim(job: Any, own: int) -> int:
@@ -83,16 +90,21 @@ register_model(_Claims)(lambda manager, _: manager.lookup(_TASKS))
 def claimed(_: Any, tasks: Any) -> Any:
     """An iterator over the tasks that this thread claims.
 
-    The kernel itself must call this, and must not write to any array before it does.
+    The kernel itself must call this, and must neither return nor write to any array before it does.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Checked here, since Numba types an intrinsic only once for all of its callers.
+        if ConfigStack().top().no_cpython_wrapper:
+            raise TypeError("Only a kernel may call claimed, and not a function that it calls.")
         job, seat = (
             context.make_array(_TASKS[i])(
                 context, builder, builder.extract_value(values[0], i)
             ).data
             for i in range(2)
         )
+        own = builder.gep(job, [builder.mul(builder.extract_value(values[0], 2), _WORD(_LINE))])
+        builder.store(_WORD(1), _at(builder, own, _LINE + _HAS_ARRIVED))
         with builder.if_then(cgutils.is_true(builder, builder.load(_at(builder, job, IS_FILLING)))):
             _write_call(builder, seat)
             context.call_conv.return_native_none(builder)
@@ -164,8 +176,12 @@ def serve(seat: Any) -> None:
 
 
 @kernel
-def lead(job: Any, seats: Any) -> bool:
-    """Run a job whose seats are filled, from the first of them. Returns whether all went well."""
+def lead(job: Any, seats: Any) -> int:
+    """Run a job from the first of its seats. Returns `DONE`, `FAILED` or `UNFILLED`."""
+    for number in range(job[_THREADS]):
+        # Such a seat holds no call, or one whose arrays have been freed.
+        if not job[_LINE * (number + 1) + _HAS_ARRIVED]:
+            return UNFILLED
     job[IS_FILLING] = False
     for number in range(1, job[_THREADS]):
         seat = seats[number]
@@ -176,7 +192,7 @@ def lead(job: Any, seats: Any) -> bool:
     status = _make_call(seats[0])
     for number in range(1, job[_THREADS]):
         status = max(status, _wait_for(seats[number]))
-    return status <= 0
+    return FAILED if status > 0 else DONE
 
 
 @inline
