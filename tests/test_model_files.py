@@ -3,7 +3,9 @@
 import errno
 import json
 import os
+import re
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -73,6 +75,40 @@ def test_a_truncated_file_is_named(path):
         path.write_bytes(whole[:size])
         with pytest.raises(ValueError, match="is not a covey model, or is damaged"):
             covey.load(path)
+
+
+def flips(whole):
+    """`whole` with one bit flipped, for each bit of the headers and of the zip's directory."""
+    places = [*range(whole.index(b"{")), *range(whole.index(b"PK\x01\x02"), len(whole))]
+    for found in re.finditer(b"\x93NUMPY", whole):
+        places += range(
+            whole.rindex(b"PK\x03\x04", 0, found.start()), whole.index(b"}", found.end())
+        )
+    for place in places:
+        for bit in range(8):
+            yield whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :]
+
+
+def test_a_flipped_bit_is_noticed_or_changes_nothing(path):
+    # The arrays are larger than zipfile's buffer, or the first read would check them whole.
+    wide = np.random.default_rng(0).normal(size=(1500, 8))
+    with covey.config_context(backend="portable"):
+        model = covey.KMeans(100, init=wide[:100], max_iter=1).fit(wide)
+    covey.save(model, path)
+    model = covey.load(path)
+    for damaged in flips(path.read_bytes()):
+        path.write_bytes(damaged)
+        with suppress(ValueError):
+            assert_same_bits(covey.load(path), model)
+
+
+def test_a_damaged_shape_is_not_allocated(path):
+    covey.save(covey.KMeans(init=np.zeros((1000, 3))), path)
+    path.write_bytes(
+        path.read_bytes().replace(b"(1000, 3), }" + b" " * 12, b"(1" + b"0" * 15 + b", 3), }")
+    )
+    with pytest.raises(ValueError, match="checksum"):
+        covey.load(path)
 
 
 def test_a_changed_byte_is_noticed(path):

@@ -4,7 +4,6 @@ import json
 import os
 import uuid
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +86,10 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                # zipfile checks a member only at its last byte. A damaged shape would stop short of
+                # that, or be allocated first, so all the checksums get a pass of their own.
+                if (damaged := archive.testzip()) is not None:
+                    raise ValueError(f"{damaged} does not match its checksum or its header")
                 header = json.loads(archive.read("model.json"))
                 if header["format"] != FORMAT:
                     raise ValueError(f"its format is {header['format']!r}")
@@ -94,16 +97,9 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> Any:
                     members = (archive.open(f"{i}.npy") for i in range(len(archive.namelist()) - 1))
                     arrays = [np.lib.format.read_array(m, allow_pickle=False) for m in members]
                     return decode(header["model"], arrays, device)
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            OSError,
-            LookupError,
-            TypeError,
-            ValueError,
-            NotImplementedError,
-        ) as error:
+        except MemoryError:  # the checksums hold, so the model really is that large
+            raise
+        except Exception as error:  # zipfile and its decompressors have no common base class
             raise ValueError(f"{path} is not a covey model, or is damaged: {error!r}") from error
     raise ValueError(
         f"{path} has format version {header['version']}, from covey {header.get('covey')}. This "
