@@ -1,14 +1,20 @@
 """Tensors, devices and column names, and a clear error for each bad parameter."""
 
+import re
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import covey
 from covey.ops.arrays import gpu_name, to_working_device
 from tests.backends import STRICT, host
+from tests.contract.cases import each, make
 from tests.contract.inputs import NAMES, X, spoiled
 
 
@@ -77,3 +83,97 @@ def test_columns_must_be_those_of_the_fit():
 def test_an_absent_gpu_says_what_to_install():
     with pytest.raises(RuntimeError, match="'cuda12' or 'cuda13' extra"):
         covey.KMeans(device="cuda").fit(X)
+
+
+@each()
+def test_bad_column_names_are_refused_before_the_rows_are_read(kind):
+    # Reading these rows would raise a ValueError.
+    frame, y = pd.DataFrame(spoiled(np.nan), columns=[0, *NAMES[1:]]), np.arange(120) % 3
+    model = make(kind)
+    before = dict(vars(model))
+    for name in ("fit", "partial_fit", "fit_predict", "fit_transform"):
+        if hasattr(model, name):
+            with pytest.raises(TypeError, match="string names"):
+                getattr(model, name)(X=frame, y=y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(frame.set_axis(NAMES, axis=1), y)
+    assert vars(model) == before
+
+
+def test_functions_and_a_users_own_fit_take_any_column_names():
+    class Renaming(covey.KMeans):
+        def fit(self, X):
+            return super().fit(X.rename(columns=str))
+
+    frame = pd.DataFrame(X, columns=[0, *NAMES[1:]])
+    assert_array_equal(covey.pairwise_distances(frame), covey.pairwise_distances(X))
+    assert Renaming(2).fit(frame).feature_names_in_[0] == "0"
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_predict"])
+def test_a_warning_names_the_users_line(method):
+    with pytest.warns(ConvergenceWarning, match="distinct rows") as caught:
+        getattr(covey.KMeans(2), method)(np.zeros((5, 1)))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, da.from_array])
+def test_the_estimators_that_an_error_recommends_take_that_input(form):
+    with pytest.raises(TypeError) as error:
+        covey.Birch().fit(form(X))
+    names = set(re.findall(r"\w+", str(error.value))) & set(covey.__all__)
+    assert len(names) == 4
+    for name in names:
+        make(getattr(covey, name)).fit(form(X))
+    with pytest.raises(TypeError, match=r"Use Y\.\w+\(\)\.$"):
+        covey.pairwise_distances(X, form(X))
+
+
+MASKED = np.ma.masked_invalid(spoiled(np.nan))
+MASKED.data[5, 2] = 1.0
+
+
+class MaskedStore:
+    """As a netCDF variable with a fill value does, this reads as masked arrays."""
+
+    shape, dtype = MASKED.shape, MASKED.dtype
+
+    def __getitem__(self, rows):
+        return MASKED[rows]
+
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
+
+
+@pytest.mark.parametrize(
+    ("values", "budget"),
+    [
+        (list(MASKED), None),
+        (tuple(MASKED), None),
+        ([list(row) for row in MASKED], None),
+        (MASKED.astype(np.float16), 1000),
+        (da.from_array(MASKED, chunks=(4, 9)), None),
+        (MaskedStore(), None),
+    ],
+    ids=["list", "tuple", "constant", "over the budget", "dask", "store"],
+)
+def test_masked_rows_are_refused(values, budget):
+    refused = pytest.raises(ValueError, match="X has a masked value at row 5, column 2")
+    with covey.config_context(memory_budget=budget), refused:
+        covey.KMeans(2).fit(values)
+
+
+@pytest.mark.parametrize("form", [np.ma.asarray, list, tuple])
+def test_masked_weights_labels_and_classes_are_refused(form):
+    values = form(np.ma.masked_array(np.arange(120) % 3, np.arange(120) == 7))
+    with pytest.raises(ValueError, match="sample_weight has a masked value at row 7"):
+        covey.KMeans(2).fit(X, sample_weight=values)
+    with pytest.raises(ValueError, match="labels has a missing value at row 7"):
+        covey.metrics.silhouette_score(X, values)
+    with pytest.raises(ValueError, match="y has a masked value at row 7"):
+        covey.LVQ().fit(X, values)
+
+
+def test_a_list_of_masked_rows_with_nothing_masked_is_taken():
+    model = covey.KMeans(3, random_state=0)
+    assert_array_equal(model.fit_predict(list(np.ma.masked_invalid(X))), model.fit_predict(X))

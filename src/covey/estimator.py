@@ -1,6 +1,9 @@
 """What all the estimators share."""
 
+import os
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -12,6 +15,8 @@ from covey.data import Rows
 from covey.ops.arrays import is_on_cuda, to_host
 from covey.parameters import check_integer
 
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
 
 class Estimator(BaseEstimator):
     """A scikit-learn estimator with `device` and `verbose`, whose fits are all or nothing."""
@@ -19,6 +24,13 @@ class Estimator(BaseEstimator):
     device: str | None
     verbose: int
     n_features_in_: int
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        # A user's own `fit` is left alone, since it may rename the columns before it calls ours.
+        if cls.__module__.startswith("covey."):
+            for name in vars(cls).keys() & {"fit", "partial_fit"}:
+                setattr(cls, name, _checking_names_first(vars(cls)[name]))
+        super().__init_subclass__(**options)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle of a model that was fitted on a GPU must open where there is none.
@@ -53,6 +65,25 @@ class Estimator(BaseEstimator):
         return tqdm(total=total, unit=unit, desc=type(self).__name__, disable=not verbose)
 
 
+def _checking_names_first(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """`fit`, which refuses before any work the column names that `_store` would refuse after it."""
+
+    @wraps(fit)
+    def checked(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        X = args[0] if args else kwargs.get("X")
+        if hasattr(X, "columns"):
+            # The names are recorded on another object, so that a failed fit changes nothing.
+            validate_data(BaseEstimator(), X, skip_check_array=True)
+        return fit(self, *args, **kwargs)
+
+    return checked
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line, however many of covey's calls lie in between."""
+    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
+
+
 def check_cluster_count(k: int, rows: Rows, name: str = "n_clusters") -> None:
     if k > rows.n:
         which = "rows" if rows.weights is None else "rows of positive weight"
@@ -62,4 +93,4 @@ def check_cluster_count(k: int, rows: Rows, name: str = "n_clusters") -> None:
 def warn_of_few_rows(found: int, k: int) -> None:
     if found < k:
         message = f"X has only {found} distinct rows, so {k - found} of the {k} clusters are empty."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
+from covey.data.containers import refuse_masked
 from covey.ops import to_host
 
 
@@ -14,6 +15,7 @@ def read_classes(values: Any, name: str, n: int) -> np.ndarray:
     """Check a user's `n` classes."""
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    refuse_masked(values, name)
     array = column_or_1d(to_host(values) if compat.is_array_api_obj(values) else values, warn=True)
     if len(array) != n:
         raise ValueError(f"{name} must have {n} entries, but has {len(array)}.")

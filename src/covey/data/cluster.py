@@ -17,6 +17,7 @@ import numpy as np
 
 from covey.config import config_context, get_config
 from covey.data.blocks import Part, call_on_block
+from covey.data.containers import refuse_masked
 from covey.ops import Array, namespace
 from covey.ops.arrays import current_device, to_working_device
 
@@ -118,6 +119,7 @@ def _run(
     args: Any,
 ) -> Any:
     part = make_part()
+    refuse_masked(values, "X", part.first)
     notes = {} if name is None else _notes[name][key, part.chunk]
     values = to_working_device(values, part.device)
     with current_device(values):

@@ -1,5 +1,6 @@
 """Lists, frames and arrays as arrays of real numbers."""
 
+from itertools import chain
 from numbers import Number
 from typing import Any
 
@@ -13,18 +14,20 @@ from covey.ops.dispatch import converted
 
 def as_array(values: Any, name: str) -> Array:
     """`values` as an array of real numbers, in its own library and on its own device."""
+    # Another estimator is a remedy only for the rows themselves.
     if sparse.issparse(values):
+        others = " KMeans, MiniBatchKMeans, BisectingKMeans and DBSCAN take sparse coordinates."
         raise TypeError(
-            f"{name} is sparse, but dense data is required here. Use {name}.toarray(), or KMeans, "
-            "MiniBatchKMeans, BisectingKMeans or DBSCAN."
+            f"{name} is sparse, but dense data is required here. Use {name}.toarray()."
+            + (others if name == "X" else "")
         )
     if compat.is_dask_array(values):
+        others = " KMeans, MiniBatchKMeans, GaussianMixture and DBSCAN fit coordinates on Dask."
         raise TypeError(
             f"{name} is a Dask array, but this needs all of its rows in one place. Use "
-            f"{name}.compute(), or KMeans, MiniBatchKMeans, GaussianMixture, Birch or DBSCAN."
+            f"{name}.compute()." + (others if name == "X" else "")
         )
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has a masked value at {place(np.argwhere(values.mask)[0])}.")
+    refuse_masked(values, name)
     if isinstance(values, np.ndarray) or not compat.is_array_api_obj(values):
         array = _as_numpy(values, name)
     elif compat.is_torch_array(values) and values.is_floating_point() and values.itemsize < 4:
@@ -56,6 +59,37 @@ def place(index: Any, columns: Any = None) -> str:
     return ", ".join(words)
 
 
+def refuse_masked(values: Any, name: str, first_row: int = 0) -> None:
+    """NumPy drops a mask when it converts, and would expose the values under it."""
+    if (index := first_masked(values)) is not None:
+        index = (first_row + index[0], *index[1:]) if index else index
+        raise ValueError(f"{name} has a masked value at {place(index)}.")
+
+
+def first_masked(values: Any) -> tuple[int, ...] | None:
+    """The index of the first masked value of an array, or of lists and tuples at any depth."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return tuple(np.argwhere(values.mask)[0])
+    if isinstance(values, np.ndarray) and values.dtype == object and values.ndim:
+        values = values.tolist()
+    if isinstance(values, list | tuple) and _holds_masked_array(values):
+        for row, item in enumerate(values):
+            if (index := first_masked(item)) is not None:
+                return row, *index
+    return None
+
+
+def _holds_masked_array(items: Any) -> bool:
+    """A whole level of nesting at a time, so that no Python code runs for each number."""
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    nested = {kind for kind in kinds if issubclass(kind, list | tuple)}
+    return bool(nested) and _holds_masked_array(
+        list(chain.from_iterable(item for item in items if type(item) in nested))
+    )
+
+
 def _as_numpy(values: Any, name: str) -> np.ndarray:
     columns = list(values.columns) if hasattr(values, "columns") else None
     # pandas would make Python objects of booleans beside floats, and of its nullable types.
@@ -65,9 +99,12 @@ def _as_numpy(values: Any, name: str) -> np.ndarray:
     if is_numeric and values.iloc[:1].to_numpy().dtype == object:
         return values.to_numpy(dtype=np.float64, na_value=np.nan)
     try:
-        array = np.asarray(values)
+        array = np.asanyarray(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must have rows of equal length, of numbers: {error}") from error
+    if isinstance(array, np.ma.MaskedArray):  # a store, such as netCDF, may convert to one
+        refuse_masked(array, name)
+    array = np.asarray(array)
     if array.dtype.kind in "biufc":
         if columns is not None:
             _refuse_dates(values, columns, name)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import array_api_compat as compat
 import numpy as np
 
+from covey.data.containers import first_masked
 from covey.data.rows import Rows
 from covey.ops import Array, namespace
 from covey.ops.arrays import move
@@ -29,8 +30,8 @@ def as_labels(labels: Any, name: str) -> Array:
     """`labels` as a flat array, in its own library. Only NumPy's can hold anything but numbers."""
     if compat.is_dask_array(labels):
         raise TypeError(f"{name} is a Dask array, but labels in memory are required.")
-    if isinstance(labels, np.ma.MaskedArray) and np.ma.is_masked(labels):
-        raise ValueError(f"{name} has a missing value at row {labels.mask.argmax()}.")
+    if index := first_masked(labels):
+        raise ValueError(f"{name} has a missing value at row {index[0]}.")
     array = labels
     if isinstance(labels, np.ndarray) or not compat.is_array_api_obj(labels):
         array = np.asarray(labels)
