@@ -102,7 +102,7 @@ def run(
     may get no task. Any `spares` are used first, and new scratch is added to them for next time.
     """
     most = 1 if n_tasks < 2 or work < 4 * _WORTH_A_SEAT else thread_count()
-    threads = threads_for(work, min(most, max(n_tasks, 1)))
+    threads = 1 if most == 1 else threads_for(work, min(most, n_tasks))
     own = [] if spares is None else spares
     if scratch is not None:
         own += (scratch() for _ in range(len(own), threads))
