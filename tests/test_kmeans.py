@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
@@ -351,3 +352,21 @@ def test_bisecting_centres_are_means_and_predict_follows_the_splits(backend, opt
         [np.average(X[labels == c], axis=0, weights=weights[labels == c]) for c in range(21)]
     )
     assert_allclose(host(model.cluster_centers_), means / length(means), rtol=1e-11)
+
+
+@pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
+def test_seeds_of_sparse_rows_are_a_start(backend, estimator):
+    X = np.array([[1, 0, 0], [2, 0, 0], [0, 0, 50], [0, 0, 51]], np.float32)
+    S = sparse.csr_array(X)
+    seeds, indices = covey.kmeans_plusplus(S, 2, random_state=0)
+    assert seeds.dtype == np.float32
+    assert_array_equal(seeds, X[indices])
+    for init in (
+        seeds,
+        S[indices],
+        sparse.coo_matrix(seeds),
+        lambda X, k, random_state: S[indices],
+    ):
+        for rows in (S, backend.array(X)):
+            labels = host(estimator(2, init=init, random_state=0).fit(rows).labels_)
+            assert labels[0] == labels[1] != labels[2] == labels[3]

@@ -57,6 +57,12 @@ def test_default_radii_find_separate_clusters(backend, scale):
     assert model.t1_ > model.t2_
 
 
+def test_default_radii_find_hundreds_of_clusters(backend):
+    grid = 50.0 * np.indices((15, 15)).reshape(2, -1).T
+    X = grid.repeat(8, axis=0) + np.random.default_rng(0).normal(size=(1800, 2))
+    assert Canopy().fit(backend.array(X)).n_clusters_ == 225
+
+
 @pytest.mark.parametrize("moving", [False, True])
 def test_weights_are_counts(backend, moving):
     X, counts = blobs(200, 2), np.random.default_rng(0).integers(4, size=200)

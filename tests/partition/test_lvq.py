@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import ConvergenceWarning
 
 from covey.partition import online
 from covey.partition.lvq import LVQ
@@ -68,12 +67,19 @@ def test_a_small_class_has_fewer_prototypes(backend):
     assert model.prototype_classes_.tolist() == list("aaabc")
 
 
-def test_prototypes_that_run_away_are_reported():
-    X, y = blobs(500, 2, k=1), np.arange(500) % 5
-    with pytest.warns(ConvergenceWarning, match="driven far"):
-        LVQ(learning_rate=0.1, random_state=0).fit(X, y)
-    with pytest.raises(ValueError, match="driven far"):
-        LVQ(learning_rate=1, max_iter=100, random_state=0).fit(X, y)
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 1, "max_iter": 100}])
+def test_prototypes_do_not_run_away(backend, options):
+    X, y = np.random.default_rng(0).normal(size=(500, 2)), np.arange(500) % 5
+    model = LVQ(random_state=0, **options).fit(backend.array(X), y)
+    assert abs(host(model.cluster_centers_)).max() < 2 * abs(X).max()
+
+
+def test_overlapping_classes_are_learnt_as_well_as_by_their_means(backend):
+    r, y = np.random.default_rng(0), np.arange(3000) % 5
+    means = 0.7 * r.normal(size=(5, 2))
+    X = r.normal(size=(3000, 2)) + means[y]
+    score = LVQ(random_state=0).fit(backend.array(X), y).score(backend.array(X), y)
+    assert score > np.mean(nearest_centre(X, means) == y) - 0.02
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,20 @@ from covey.ops.arrays import row_blocks
 
 # Directions with less than this share of the greatest variance hold nothing but rounding error.
 _NEGLIGIBLE = 1e-12
+# A mean or a deviation of this many typical deviations is the work of remote rows.
+_REMOTE = 1e3
+_SAMPLE_ROWS, _SAMPLE_NUMBERS = 255, 2**20
 
 
 def middle(samples: Sequence[Rows]) -> Array:
-    """The weighted mean of the rows. A constant column gives exactly its value."""
-    xp = samples[0].xp
-    first = samples[0].with_weight().values_at(samples[0].arange(1))[0, :]
-    total = sum(xp.sum(w * X, axis=0) for X, w in _centred_blocks(samples, first))
-    return first + total / _weight(samples)
+    """A point among the rows, which can be subtracted from them with no loss of digits.
+
+    It is the weighted mean, or a median in columns where remote rows have dragged that away.
+    A constant column gives exactly its value.
+    """
+    xp, (median, deviation) = samples[0].xp, _typical(samples[0])
+    mean = _mean(samples, median)
+    return xp.where(xp.abs(mean - median) > _REMOTE * deviation, median, mean)
 
 
 def column_scales(samples: Sequence[Rows], origin: Array, V: Any) -> Array:
@@ -29,7 +35,8 @@ def column_scales(samples: Sequence[Rows], origin: Array, V: Any) -> Array:
                 f"V must be positive, but is not in column {int(xp.argmin(variances))}."
             )
     else:
-        total = sum(xp.sum(w * X * X, axis=0) for X, w in _centred_blocks(samples, origin))
+        blocks = _centred_blocks(samples, _mean(samples, origin))
+        total = sum(xp.sum(w * X * X, axis=0) for X, w in blocks)
         variances = total / _degrees_of_freedom(samples)
     return _inverse_roots(variances, 0.0)
 
@@ -38,7 +45,8 @@ def whitening_matrix(samples: Sequence[Rows], origin: Array, VI: Any) -> Array:
     """L with L L' = VI. By default VI inverts the covariance, in the directions that vary."""
     xp, d = samples[0].xp, samples[0].d
     if VI is None:
-        total: Array = sum((w * X).T @ X for X, w in _centred_blocks(samples, origin))
+        blocks = _centred_blocks(samples, _mean(samples, origin))
+        total: Array = sum((w * X).T @ X for X, w in blocks)
         matrix = total / _degrees_of_freedom(samples)
     else:
         matrix = read_array(VI, samples[0], "VI", (d, d))
@@ -47,11 +55,53 @@ def whitening_matrix(samples: Sequence[Rows], origin: Array, VI: Any) -> Array:
     scales = xp.where(diagonal > 0, _inverse_roots(diagonal, 0.0), 1.0)[:, None]
     values, vectors = xp.linalg.eigh((matrix + matrix.T) / 2 * scales * scales.T)
     if VI is None:
-        return scales * vectors * _inverse_roots(values, _NEGLIGIBLE * values[-1])
+        floor = _NEGLIGIBLE * values[-1]
+        result = scales * vectors * _inverse_roots(values, floor)
+        if cut := int(xp.count_nonzero(values <= floor)):
+            _, deviation = _typical(samples[0])
+            units = xp.where(deviation > 0, deviation, 1 / scales[:, 0])[:, None]
+            if bool(xp.any(_REMOTE * units * scales < 1)):
+                result[:, :cut] = _hidden(samples, origin, scales * vectors[:, :cut], units)
+        return result
     # The tolerance admits a semi-definite matrix that was rounded to float32.
     if bool(values[0] < -1e-6 * xp.abs(values[-1])):
         raise ValueError("VI must be positive semi-definite, but has a negative eigenvalue.")
     return vectors * xp.sqrt(xp.clip(values, min=0.0)) / scales
+
+
+def _hidden(samples: Sequence[Rows], origin: Array, directions: Array, units: Array) -> Array:
+    """The whitening within `directions`, which may be negligible only beside remote rows.
+
+    They are measured again, and judged in the columns' typical `units`.
+    """
+    xp, weight = samples[0].xp, _weight(samples)
+    basis = xp.linalg.qr(directions * units)[0] / units
+    sums: Array = 0.0
+    products: Array = 0.0
+    for X, w in _centred_blocks(samples, origin):
+        Y = X @ basis
+        # What is left of a remote row in these directions is rounding error.
+        Y = xp.where(xp.abs(Y) > _NEGLIGIBLE * (xp.abs(X) @ xp.abs(basis)), Y, 0.0)
+        sums, products = sums + xp.sum(w * Y, axis=0), products + (w * Y).T @ Y
+    matrix = (products - sums[:, None] * (sums / weight)) / _degrees_of_freedom(samples)
+    values, vectors = xp.linalg.eigh(matrix)
+    return basis @ vectors * _inverse_roots(values, _NEGLIGIBLE * (units.shape[0] + values[-1]))
+
+
+def _typical(rows: Rows) -> tuple[Array, Array]:
+    """In a sample, each column's median, and the median of its deviations that are not 0."""
+    rows, xp = rows.with_weight(), rows.xp
+    size = min(rows.n, _SAMPLE_ROWS, max(9, _SAMPLE_NUMBERS // rows.d))
+    X = rows.values_at(rows.arange(size) * rows.n // size)
+    median = xp.sort(X, axis=0, stable=False)[(size - 1) // 2, :]
+    deviations = xp.sort(xp.abs(X - median), axis=0, stable=False)
+    places = size - 1 - xp.count_nonzero(deviations, axis=0, keepdims=True) // 2
+    return median, xp.take_along_axis(deviations, places, axis=0)[0, :]
+
+
+def _mean(samples: Sequence[Rows], origin: Array) -> Array:
+    total = sum(samples[0].xp.sum(w * X, axis=0) for X, w in _centred_blocks(samples, origin))
+    return origin + total / _weight(samples)
 
 
 def _centred_blocks(samples: Sequence[Rows], origin: Array) -> Iterator[tuple[Array, Array]]:

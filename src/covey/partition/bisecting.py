@@ -47,7 +47,7 @@ class BisectingKMeans(CentreModel):
         Whether to show a progress bar.
     tol : float, default=1e-4
         A split stops when its centres' squared shift is at most this times the mean variance of
-        the columns in the cluster being split.
+        the columns in the cluster being split, and is small beside the gap between its seeds.
     copy_x : bool, default=True
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         `copy_x` and `algorithm` are accepted for scikit-learn's sake, and do nothing.

@@ -1,6 +1,9 @@
 """Canopy clustering: overlapping balls that cover the rows, found in one pass."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
 
 from covey.data import Random, Rows, read_rows
@@ -21,7 +24,11 @@ from covey.partition.online import Leaders, rows_per_call
 
 _COSINE = Distance(Term.SQUARED, divisor=2.0)  # between unit rows
 _LOOSE_OVER_TIGHT = 1.5
-_SAMPLE_ROWS, _MOST_PICKS = 2048, 256
+_SAMPLE_ROWS, _FIRST_PICKS = 2048, 256
+# Ratios of consecutive steps: one that clusters give and chance seldom does, one to a remote row,
+# and one between groups so far apart that each may have clusters of its own.
+_CLEAR_GAP, _REMOTE_GAP, _VAST_GAP = 2.5, 4, 100
+_FEW_ROWS = 0.05  # of the sample
 
 
 class Canopy(CentreModel):
@@ -36,7 +43,8 @@ class Canopy(CentreModel):
         The loose radius, above `t2`. By default it is 1.5 times `t2`.
     t2 : float, optional
         The tight radius. By default it is `t1` / 1.5 or, with no `t1`, lies in the widest gap
-        between the distances of a farthest-first walk through a sample of the rows.
+        between the distances of a farthest-first walk through a sample of the rows. Gaps that
+        only set remote rows apart are passed over.
     moving_centers : bool, default=False
         If True, a row within `t2` of its nearest centre joins it, and that centre moves to the
         mean of the rows that have joined it.
@@ -172,18 +180,49 @@ def _widest_gap(rows: Rows, distance: Distance) -> float:
     """
     xp = rows.xp
     drawn = RowSampler(rows, Random(0)).draw(_SAMPLE_ROWS)
-    sample = rows.take(xp.sort(xp.unique_values(drawn)))
-    zeros = xp.zeros(sample.n, dtype=xp.int32, device=rows.device)
-    pick, squares, steps = sample.arange(1), None, []
-    for _ in range(_MOST_PICKS):
-        to_pick = rows.ops.paired_squares(sample.X, sample.values_at(pick), zeros)
-        squares = to_pick if squares is None else xp.minimum(squares, to_pick)
+    indices, counts = xp.unique_counts(drawn)
+    order = xp.argsort(indices)
+    sample = replace(
+        rows.take(xp.take(indices, order)),
+        weights=xp.astype(xp.take(counts, order), xp.float64) / _SAMPLE_ROWS,
+    )
+    walk, steps = _walk(sample), list[Array]()
+    radii = []
+    # With no clear gap among the first picks, there may be more clusters than those.
+    for picks in (_FIRST_PICKS, _SAMPLE_ROWS // 2):
+        steps += islice(walk, picks - len(steps))
+        table = xp.stack(steps)
+        lengths, shares = to_host(xp.stack([distance.from_keys(table[:, 0]), table[:, 1]])).tolist()
+        found, ratio = _best_step(lengths, shares)
+        radii.append((lengths[found] + lengths[found + 1]) / 2)
+        if ratio >= _CLEAR_GAP:
+            return radii[-1]
+    return radii[0]
+
+
+def _walk(sample: Rows) -> Iterator[Array]:
+    """For each pick, the next step's square, and the share of the rows that the pick set apart."""
+    xp = sample.xp
+    zeros = xp.zeros(sample.n, dtype=xp.int32, device=sample.device)
+    pick, squares = sample.arange(1), xp.full_like(zeros, math.inf, dtype=xp.float64)
+    for _ in range(sample.n + 1):
+        to_pick = sample.ops.paired_squares(sample.X, sample.values_at(pick), zeros)
+        taken = sample.weighted_sum(xp.astype(to_pick < squares, xp.float64))
+        squares = xp.minimum(squares, to_pick)
         pick = xp.argmax(squares, keepdims=True)
-        steps.append(xp.max(squares))
-        if len(steps) > sample.n:
-            break
-    lengths = to_host(distance.from_keys(xp.stack(steps))).tolist()
+        yield xp.stack([xp.max(squares), xp.minimum(taken, 1 - taken)])
+
+
+def _best_step(lengths: list[float], shares: list[float]) -> tuple[int, float]:
+    """The last step between clusters, and its ratio to the next."""
     # The last steps are between near neighbours, whose gaps are large by chance.
     usable = max(1, sum(length > 0 for length in lengths) // 2)
-    best = min(range(usable), key=lambda i: lengths[i + 1] / (lengths[i] or 1.0))
-    return (lengths[best] + lengths[best + 1]) / 2
+    ratios = [lengths[i] / lengths[i + 1] if lengths[i + 1] else math.inf for i in range(usable)]
+    best = max(range(usable), key=ratios.__getitem__)
+    while best + 1 < usable:
+        later = max(range(best + 1, usable), key=ratios.__getitem__)
+        is_remote = ratios[best] >= _REMOTE_GAP and sum(shares[: best + 2]) < _FEW_ROWS
+        if not (is_remote or (ratios[best] >= _VAST_GAP and ratios[later] >= _CLEAR_GAP)):
+            break
+        best = later
+    return best, ratios[best]

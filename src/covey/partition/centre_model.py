@@ -168,6 +168,10 @@ def nearest_labels(block: Rows, centres: Array, spherical: bool) -> Array:
     return block.xp.where(_has_direction(block), labels, 0) if spherical else labels
 
 
+def nearest_squares(block: Rows, centres: Array) -> Array:
+    return block.ops.paired_squares(block.X, centres, nearest_labels(block, centres, False))
+
+
 def nearest_cost(block: Rows, centres: Array, spherical: bool) -> Array:
     return labelled_cost(block, centres, spherical, nearest_labels(block, centres, spherical))
 

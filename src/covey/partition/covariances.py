@@ -41,7 +41,14 @@ class CovarianceType:
             return xp.mean(variances, axis=1) if self.name == "spherical" else variances
         if self.name == "tied":
             spreads = xp.sum(spreads * weights[:, None, None], axis=0)
-        return spreads + xp.eye(ridge.shape[0], dtype=xp.float64, device=ridge.device) * ridge
+        return self.with_variances_raised(spreads, ridge)
+
+    def with_variances_raised(self, spreads: Array, amounts: Array) -> Array:
+        """Matrices or variances, with `amounts` added to the variances."""
+        if self.is_diagonal:
+            return spreads + amounts
+        xp, d = namespace(spreads), amounts.shape[-1]
+        return spreads + xp.eye(d, dtype=xp.float64, device=amounts.device) * amounts[..., None]
 
     def variances(self, covariances: Array) -> Array:
         """The diagonals, in a shape that broadcasts to (k, d)."""

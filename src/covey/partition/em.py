@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from covey.data import Random, Rows
 from covey.ops import Array, namespace, to_host
 from covey.partition.covariances import COLLAPSED, CovarianceType
 from covey.partition.mixture_blocks import Sums, em_sums, nearest_sums, random_sums
+from covey.partition.scales import column_widths
 
 _RELATIVE_RIDGE = 1e-6
+# A component that spans remote rows has rounding errors above that ridge. These shares of its own
+# variances, and of its squared shift from the origin of its moments, cover them.
+_SHARE_OF_VARIANCE, _SHARE_OF_SHIFT = 1e-10, 1e-13
 # Moments about a point this many variances from the mean have lost too many of their digits.
 _MOST_SQUARED_SHIFT = 1e5
+# Each pass about the last one's means gains 15 digits, and input spans up to 200.
+_MOST_PASSES = 14
 # The least weight of a component, which keeps one that has no rows in the mixture.
 _LEAST_WEIGHT = 1e-25
 
@@ -32,28 +39,32 @@ class Run(NamedTuple):
 class EM:
     """Fits mixtures to one set of rows, from any number of starts."""
 
-    def __init__(self, rows: Rows, kind: CovarianceType, ridge: float | None) -> None:
-        """`ridge` is added to every variance. None is a small share of its column's own."""
+    def __init__(self, rows: Rows, k: int, kind: CovarianceType, ridge: float | None) -> None:
+        """`ridge` is added to every variance. None is a small share of its column's scale."""
         self.kind, self._rows, xp = kind, rows, rows.xp
         # About one of the rows, a constant column has exactly no mean and no variance.
         self._mean = rows.values_at(rows.arange(1))
         for _ in range(2):
-            moments = self._rows.add(nearest_sums, self._mean, True).moments
+            moments = self._rows.add(nearest_sums, self._mean, True, self._mean).moments
             counts, shifts, variances = _central(moments, diagonal=True)
             self._mean = self._mean + shifts
-        self._weight = counts[0]
+        self._weight, self._is_automatic = counts[0], ridge is None
         if ridge is None:
-            varies = variances[0, :] > 0
-            mean = xp.mean(variances)
-            usual = xp.where(mean > 0, mean, 1.0)
-            self._ridge = _RELATIVE_RIDGE * xp.where(varies, variances[0, :], usual)
+            self._ridge = _RELATIVE_RIDGE * _column_scales(rows, k, kind, variances[0, :])
         else:
             self._ridge = xp.full_like(variances[0, :], ridge)
 
     def around(self, centres: Array) -> Mixture:
         """The mixture of the rows that are nearest to each centre, not yet factored."""
-        sums = self._rows.add(nearest_sums, centres, self.kind.is_diagonal)
-        return self._maximise(sums, centres)
+        sums = partial(self._rows.add, nearest_sums, centres, self.kind.is_diagonal)
+        mixture = self._estimate(sums, centres, centres)[0]
+        if not self._is_automatic or self.kind.name == "tied":
+            return mixture
+        # A given mean replaces that of its rows, and must still reach them if they are all equal.
+        reach = _RELATIVE_RIDGE * self._rows.xp.square(mixture.means - centres)
+        reach = self._rows.xp.mean(reach, axis=1) if self.kind.name == "spherical" else reach
+        covariances = self.kind.with_variances_raised(mixture.covariances, reach)
+        return mixture._replace(covariances=covariances)
 
     def at_random(self, k: int, random: Random) -> Mixture:
         """The mixture that random responsibilities give, not yet factored."""
@@ -77,14 +88,22 @@ class EM:
         return Run(mixture, bounds[1:], converged)
 
     def _step(self, old: Mixture) -> tuple[Mixture, float]:
-        xp, origins = namespace(old.means), old.means
         gaussians = self.kind.gaussians(old.weights, old.means, old.factors)
-        for _ in range(2):
-            sums = self._rows.add(em_sums, gaussians, origins)
+        sums = partial(self._rows.add, em_sums, gaussians)
+        new, bound = self._estimate(sums, old.means, gaussians.offsets)
+        return new._replace(factors=self.kind.factors(new.covariances)), bound
+
+    def _estimate(
+        self, sums_about: Callable[[Array], Sums], origins: Array, finite: Array
+    ) -> tuple[Mixture, float]:
+        """The M step and the mean log likelihood. `finite` is not so after a collapse."""
+        xp = namespace(origins)
+        for _ in range(_MOST_PASSES):
+            sums = sums_about(origins)
             new = self._maximise(sums, origins)
             variances = self.kind.variances(new.covariances)
             cancelled = xp.square(new.means - origins) / _MOST_SQUARED_SHIFT > variances
-            checks = xp.any(cancelled), xp.all(xp.isfinite(gaussians.offsets))
+            checks = xp.any(cancelled), xp.all(xp.isfinite(finite))
             report = [
                 sums.log_likelihood / self._weight,
                 *(xp.astype(c, xp.float64) for c in checks),
@@ -95,15 +114,31 @@ class EM:
             if not again:
                 break
             origins = new.means
-        return new._replace(factors=self.kind.factors(new.covariances)), float(bound)
+        return new, float(bound)
 
     def _maximise(self, sums: Sums, origins: Array) -> Mixture:
         xp = namespace(origins)
         counts, shifts, spreads = _central(sums.moments, self.kind.is_diagonal)
         weights = counts / xp.sum(counts)
         weights = xp.where(weights > _LEAST_WEIGHT, weights, _LEAST_WEIGHT)
+        if self._is_automatic:
+            own = spreads if self.kind.is_diagonal else xp.linalg.diagonal(spreads)
+            errors = _SHARE_OF_VARIANCE * xp.abs(own) + _SHARE_OF_SHIFT * xp.square(shifts)
+            spreads = self.kind.with_variances_raised(spreads, errors)
         covariances = self.kind.pooled(spreads, weights, self._ridge)
         return Mixture(weights, origins + shifts, covariances, None)
+
+
+def _column_scales(rows: Rows, k: int, kind: CovarianceType, variances: Array) -> Array:
+    """Each column's variance, or its squared width without the gaps between groups if less."""
+    xp, squares = rows.xp, rows.xp.square(column_widths(rows, k))
+    scales = xp.where(squares > 0, xp.minimum(squares, variances), variances)
+    rising = xp.sort(xp.where(scales > 0, scales, math.inf))
+    rising = xp.where(rising < math.inf, rising, 1.0)
+    if kind.name == "spherical":  # a column that only tells far groups apart would set the mean
+        return xp.broadcast_to(rising[:1], scales.shape)
+    median = xp.take(rising, xp.count_nonzero(scales > 0, keepdims=True) // 2)
+    return xp.where(scales > 0, scales, median)
 
 
 def _central(moments: Array, diagonal: bool) -> tuple[Array, Array, Array]:

@@ -35,7 +35,8 @@ class KMeans(CentreModel):
     max_iter : int, default=300
         The most iterations from one start, those of the refinement included.
     tol : float, default=1e-4
-        Stop when the centres' squared shift is at most this times the columns' mean variance.
+        Stop when the centres' squared shift is at most this times the columns' mean variance,
+        and is small beside the gaps between the centres, which remote rows do not widen.
         A run also stops when no label changes.
     verbose : int, default=0
         Whether to show a progress bar.

@@ -1,11 +1,9 @@
 """k-medians: Manhattan distances, and centres at the medians of the coordinates."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from covey.data import Random, Rows, read_rows
-from covey.data.randomness import RowSampler
 from covey.distances.metric import Metric, settle_metric
 from covey.estimator import check_cluster_count
 from covey.ops import Array, namespace, to_host
@@ -16,6 +14,7 @@ from covey.partition.dissimilarities import Dissimilarities, greedy_medoids
 from covey.partition.distinct import far_candidates, farthest_rows, replace_centres
 from covey.partition.lloyd import Solution
 from covey.partition.metric_model import MetricModel, nearest_by
+from covey.partition.scales import remote_limit, sample_with_remote_rows
 from covey.partition.starts import Starts
 
 _FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTRE = 2**14, 32
@@ -37,8 +36,8 @@ class KMedians(MetricModel):
     max_iter : int, default=300
         The most iterations from one start.
     tol : float, default=1e-4
-        Stop when an iteration lowers the cost by less than this share of it. A run also stops
-        when no label changes.
+        Stop when an iteration lowers the cost by less than this share of it, both with and without
+        the remote rows. A run also stops when no label changes.
     verbose : int, default=0
         Whether to show a progress bar.
     random_state : int, Generator or RandomState, optional
@@ -131,7 +130,7 @@ class KMedians(MetricModel):
 
 def _seeds(rows: Rows, metric: Metric, k: int, random: Random) -> Array:
     if rows.n > (size := max(_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTRE * k)):
-        rows = replace(rows.take(RowSampler(rows, random).draw(size)), weights=None)
+        rows = sample_with_remote_rows(rows, size, random)
     return rows.values_at(greedy_medoids(Dissimilarities(rows, metric.distance), k, random))
 
 
@@ -156,7 +155,7 @@ def _alternate(
         old, now = now, _assign(rows, metric, centres)
         tick()
         settled = not now.replaced and bool(xp.all(now.labels == old.labels))
-        if settled or (tol > 0 and old.cost - now.cost <= tol * now.cost):
+        if settled or (tol > 0 and _has_stalled(rows, old, now, tol)):
             break
     return Solution(now.centres, now.cost, n_iter, k)
 
@@ -164,10 +163,20 @@ def _alternate(
 class _Assignment(NamedTuple):
     centres: Array
     labels: Array
+    distances: Array
     cost: float
     order: Array  # the rows, cluster by cluster
     starts: list[int]  # of each cluster in `order`, and then its end
     replaced: bool  # whether any centre had no rows, and was moved
+
+
+def _has_stalled(rows: Rows, old: _Assignment, now: _Assignment, tol: float) -> bool:
+    if old.cost - now.cost > tol * now.cost:
+        return False
+    # A remote row can be nearly all of the cost, and hide what the others gain.
+    xp, limit = rows.xp, remote_limit(rows, now.distances)
+    before, after = (rows.weighted_sum(xp.minimum(a.distances, limit)) for a in (old, now))
+    return bool(xp.abs(before - after) <= tol * after)
 
 
 def _assign(rows: Rows, metric: Metric, centres: Array) -> _Assignment:
@@ -181,7 +190,8 @@ def _assign(rows: Rows, metric: Metric, centres: Array) -> _Assignment:
         empty, cost = starts[1:] == starts[:-1], float(rows.weighted_sum(distances))
         count = int(xp.count_nonzero(empty))
         if count == 0 or cost == 0:
-            return _Assignment(centres, labels, cost, order, to_host(starts).tolist(), replaced)
+            bounds = to_host(starts).tolist()
+            return _Assignment(centres, labels, distances, cost, order, bounds, replaced)
         _, far = farthest_rows(rows, [far_candidates(rows, distances, count)], count)
         centres, replaced = replace_centres(centres, empty, far, rows), True
 

@@ -9,9 +9,13 @@ from typing import NamedTuple
 
 from covey.config import config_context, get_config
 from covey.data import Rows
-from covey.ops import Array, Extent, SumGrid
+from covey.ops import Array, Extent, SumGrid, namespace, to_host
 from covey.ops.contract import Assigner
 from covey.partition.distinct import distinct_rows, far_candidates, farthest_rows, replace_centres
+from covey.partition.scales import squared_gaps
+
+# A variance this many times what the gap between two centres accounts for is that of remote rows.
+_OUT_OF_PROPORTION = 100
 
 
 class Solution(NamedTuple):
@@ -79,6 +83,12 @@ def _block_spread(block: Rows, mean: Array) -> Array:
     return block.weighted_sum(block.ops.paired_squares(block.X, mean, labels))
 
 
+def _relative(shifts: Array, scales: Array) -> Array:
+    """Each term stops at 1, so that none overflows."""
+    xp = namespace(shifts)
+    return xp.sum(xp.minimum(shifts, scales) / xp.where(scales > 0, scales, 1.0))
+
+
 class Lloyd:
     """Runs k-means on one set of rows, from any number of starts.
 
@@ -94,25 +104,50 @@ class Lloyd:
     ) -> Solution:
         """Iterate until the centres' squared shift is within `tol` of the columns' mean variance.
 
-        The sums are exact, so the shift is exactly 0 once no label changes.
+        It must also be within `tol` by `relative_shift`. The sums are exact, so the shift is
+        exactly 0 once no label changes.
         """
-        xp = self.rows.xp
+        xp, scales = self.rows.xp, None
         for n_iter in range(1, max_iter + 1):
             self.assign(centres)
+            shifts = self.means.shifts
             # One number tells both the shift and whether any cluster is empty: one wait, not two.
-            shift = float(xp.sum(self.means.shifts))
+            if scales is None:
+                shift, relative = float(xp.sum(shifts)), 0.0
+            else:
+                shift, relative = to_host(xp.stack([xp.sum(shifts), _relative(shifts, scales)]))
             if shift == math.inf:
                 filled = self._fill_empty(centres)
                 if self.n_filled < self.k:
                     return self._solution(filled, n_iter)
-                shift = float(xp.sum(xp.square(self.means.centres - centres)))
+                shifts = xp.sum(xp.square(self.means.centres - centres), axis=1)
+                shift = float(xp.sum(shifts))
             tick()
             if shift == 0:
                 return self._solution(centres, n_iter)
             centres = self.means.centres
-            if tol > 0 and shift <= tol * self.variance:
-                break
+            # The scales cost k squared, so they are renewed only when the old ones would stop it.
+            if tol > 0 and relative <= tol and shift <= tol * self.variance:
+                scales = self._scales(centres)
+                if float(_relative(shifts, scales)) <= tol:
+                    break
         return self.finish(centres, n_iter)
+
+    def relative_shift(self, shifts: Array, centres: Array) -> Array:
+        """The sum of the centres' squared `shifts`, each over a scale that is local to it."""
+        return _relative(shifts, self._scales(centres))
+
+    def _scales(self, centres: Array) -> Array:
+        """For each centre, the variance, as far as the gap to the next centre accounts for it.
+
+        k evenly spaced centres have about k squared gaps of variance. Remote rows and far groups
+        give much more, and then the scale is the variance of the two centres alone.
+        """
+        xp, gaps = self.rows.xp, squared_gaps(self.rows, centres)
+        spanned = self.k * gaps
+        scales = xp.where(spanned < self.variance, spanned, self.variance)
+        is_remote = _OUT_OF_PROPORTION * spanned < self.variance
+        return xp.where(is_remote, gaps / (4 * self.rows.d), scales)
 
     def assign(self, centres: Array) -> None:
         """Give each row to its nearest centre, and set the clusters' `sums` and `means`."""

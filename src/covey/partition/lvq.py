@@ -1,36 +1,36 @@
 """Learning vector quantisation: prototypes that learn from rows with classes."""
 
-import warnings
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 
 from covey.data import Random, Rows, read_array, read_rows
 from covey.data.classes import class_codes, read_classes
 from covey.data.randomness import RowSampler, exact_running_sum
-from covey.data.rows import LARGEST
 from covey.estimator import Estimator
 from covey.ops import Array, to_host
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
-from covey.partition.centre_model import extent_with, nearest_labels
+from covey.partition.centre_model import extent_with, nearest_labels, nearest_squares
+from covey.partition.kmedians import medians
 from covey.partition.lloyd import Lloyd
 from covey.partition.online import Prototypes, rows_per_call
+from covey.partition.scales import remote_limit
 from covey.partition.starts import Starts
 
 # Weights lengthen an epoch as repeated rows would, but not without end.
 _MOST_WEIGHTED_STEPS = 2**20
-# A prototype this many times the width of the rows from its start has been driven off.
-_FARTHEST_DRIFT = 100
 
 
 class LVQ(ClassifierMixin, Estimator):
     """Kohonen's LVQ1, a classifier whose prototypes are also the centres of clusters.
 
     For each row in turn, the nearest prototype moves toward it if they have the same class, and
-    away from it if not.
+    away from it if not. A prototype that is pushed more than it is pulled would run away, so such
+    pushes are skipped, and the start is then kept if it classifies more rows correctly. Remote
+    rows move no prototype.
 
     Parameters
     ----------
@@ -137,7 +137,8 @@ class LVQ(ClassifierMixin, Estimator):
             rows, y = given.with_weight(), read_classes(y, "y", given.n)
             y = y if given.weights is None else y[to_host(given.weights) > 0]
             classes, codes, start, owners = self._start(rows, y, each, random)
-            prototypes, steps = Prototypes(start, owners), _epoch_length(rows)
+            limit = float(remote_limit(rows, nearest_squares(rows, start), power=2)[0]) or math.inf
+            prototypes, steps = Prototypes(start, owners, limit), _epoch_length(rows)
             rows_at = _drawn(rows, random) if shuffle else _in_turn(rows, steps)
             total, size = epochs * steps, rows_per_call(start.shape[0], rows.d)
             fall = rate / total if decay and total else 0.0
@@ -148,7 +149,9 @@ class LVQ(ClassifierMixin, Estimator):
                     prototypes.learn(values, codes[to_host(picks)], rate - fall * done, fall)
                     progress.update(picks.shape[0])
             centres = rows.beside(prototypes.centres)
-            _check_drift(rows, start, centres)
+            if prototypes.skipped:  # the rule has no stable point here, and may end anywhere
+                before, after = (_weight_right(rows, c, owners, codes) for c in (start, centres))
+                centres = rows.xp.asarray(start, copy=True) if before > after else centres
             self._store(
                 X,
                 given,
@@ -220,10 +223,18 @@ def _nearest_classes(block: Rows, centres: Array, classes: Array) -> Array:
     return block.beside(found) if _are_numbers(classes) else found
 
 
+def _weight_right(rows: Rows, centres: Array, owners: Array, codes: Array) -> float:
+    right = rows.beside(owners[to_host(nearest_labels(rows, centres, spherical=False))] == codes)
+    return float(rows.weighted_sum(rows.xp.astype(right, rows.xp.float64)))
+
+
 def _first_prototypes(rows: Rows, k: int, method: str, random: Random) -> Array:
     k = min(k, rows.n)
     if method == "random":
         return rows.values_at(random.distinct_rows(rows, k))
+    if k == 1:  # with no prototype to spare for remote rows, they would drag the mean
+        squares = nearest_squares(rows, medians(rows)[None, :])
+        rows = rows.take(rows.xp.nonzero(squares <= remote_limit(rows, squares, power=2))[0])
     seeds = Starts("auto", 1, k, random_runs=1).draw(rows, random, spherical=False)
     solution = Lloyd(rows, k, extent_with(rows, seeds)).run(seeds, 20, 1e-4, lambda: None)
     return solution.centres[: solution.n_filled, :]
@@ -250,21 +261,3 @@ def _in_turn(rows: Rows, steps: int) -> Callable[[int, int], Array]:
     middles = (xp.astype(rows.arange(steps), xp.float64) + 0.5) * (running[-1] / steps)
     epoch = xp.searchsorted(running, middles)
     return lambda first, count: xp.take(epoch, (first + rows.arange(count)) % steps)
-
-
-def _check_drift(rows: Rows, start: Array, centres: Array) -> None:
-    """LVQ1 has no cost to descend, and runs away where most rows repel their prototype."""
-    xp = rows.xp
-    cause = (
-        "The prototypes were driven far from the rows, because most rows are nearest to one of "
-        "another class. Raise prototypes_per_class, or lower learning_rate or max_iter."
-    )
-    if not bool(xp.all(xp.abs(centres) <= LARGEST)):
-        raise ValueError(cause)
-    drift = xp.max(xp.abs(centres - start))
-    first = rows.values_at(rows.arange(1))
-    # A lower bound on the width spares most fits a pass over the rows.
-    if bool(drift > _FARTHEST_DRIFT * xp.max(xp.abs(start - first))):
-        ends = xp.stack([xp.min(rows.X, axis=0), xp.max(rows.X, axis=0)])
-        if bool(drift > _FARTHEST_DRIFT * xp.max(xp.abs(xp.astype(ends, xp.float64) - first))):
-            warnings.warn(cause, ConvergenceWarning, stacklevel=3)

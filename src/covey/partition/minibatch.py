@@ -23,6 +23,7 @@ from covey.partition.centre_model import (
 )
 from covey.partition.distinct import distinct_rows
 from covey.partition.lloyd import Lloyd
+from covey.partition.scales import remote_limit, sample_with_remote_rows
 from covey.partition.starts import Starts
 
 # The device is asked how the fit is going once in this many steps.
@@ -36,7 +37,7 @@ class MiniBatchKMeans(CentreModel):
     ----------
     n_clusters : int, default=8
     init : str, array of shape (n_clusters, d) or callable, default="k-means++"
-        As for `KMeans`, on a sample of `init_size` rows.
+        As for `KMeans`, on a sample of `init_size` rows and the rows far outside it.
     max_iter : int, default=100
         The most passes over the data, counted in rows drawn.
     batch_size : int, default=1024
@@ -48,10 +49,10 @@ class MiniBatchKMeans(CentreModel):
     random_state : int, Generator or RandomState, optional
     tol : float, default=0.0
         Stop when a step's squared shift of the centres is at most this times the columns' mean
-        variance. 0 turns the rule off.
+        variance, and is small beside the gaps between the centres. 0 turns the rule off.
     max_no_improvement : int or None, default=10
-        Stop when the smoothed cost of the batches has not fallen for this many steps. Both rules
-        are checked every 10 steps.
+        Stop when the smoothed cost of the batches has not fallen for this many steps. Remote rows
+        are left out of it. Both rules are checked every 10 steps.
     init_size : int, optional
         By default three times `batch_size`, and at least three times `n_clusters`.
     n_init : int or "auto", default="auto"
@@ -167,8 +168,7 @@ class MiniBatchKMeans(CentreModel):
             if starts.name is None or has_few_rows or self.tol > 0:
                 means.centres = lloyd.finish(centres, 0).centres
             if not has_few_rows:
-                least_shift = self.tol * lloyd.variance if self.tol > 0 else -1.0
-                steps, estimate = self._descend(rows, means, random, least_shift, progress.update)
+                steps, estimate = self._descend(rows, means, random, lloyd, progress.update)
             # A drawn row counts for 1, and a row of a later `partial_fit` counts for its weight.
             unit = 1.0 if rows.weights is None else float(xp.mean(rows.weights))
             fitted = {
@@ -249,7 +249,7 @@ class MiniBatchKMeans(CentreModel):
         size = self.init_size or max(3 * self.batch_size, 3 * starts.k)
         size = size if size >= starts.k else 3 * starts.k
         if size < rows.n:
-            rows = replace(rows.take(RowSampler(rows, random).draw(size)), weights=None)
+            rows = sample_with_remote_rows(rows, size, random)
         else:
             rows = rows.take(rows.arange(rows.n))
         best, least = None, math.inf
@@ -265,7 +265,7 @@ class MiniBatchKMeans(CentreModel):
         rows: Rows,
         means: RunningMeans,
         random: Random,
-        least_shift: float,
+        lloyd: Lloyd,
         tick: Callable[[], object],
     ) -> tuple[int, float]:
         """Take steps until a rule says stop. Returns their number, and a row's smoothed cost."""
@@ -280,12 +280,20 @@ class MiniBatchKMeans(CentreModel):
             for batch in plain.batches(drawn, size):
                 before = means.centres
                 squares = means.step(batch, grid)
-                report.append(xp.mean(squares))
+                report.append(squares)
                 tick()
-            *costs, shift = to_host(xp.stack([*report, xp.sum(xp.square(means.centres - before))]))
-            stalled = [trend.has_stalled(float(cost)) for cost in costs]
-            if any(stalled) or shift <= least_shift or trend.steps >= most_steps:
-                return trend.steps, trend.smoothed
+            # One remote row in a batch would hide the trend of all the others for many steps.
+            table, limit = xp.stack(report), remote_limit(batch, squares, power=2)
+            near = xp.where((table <= limit) | (limit == 0), table, 0.0)
+            costs = to_host(xp.stack([xp.mean(table, axis=1), xp.mean(near, axis=1)])).tolist()
+            stalled = [trend.has_stalled(*both) for both in zip(*costs, strict=True)]
+            if self.tol > 0:
+                shifts = xp.sum(xp.square(means.centres - before), axis=1)
+                is_small = float(xp.sum(shifts)) <= self.tol * lloyd.variance
+                if is_small and float(lloyd.relative_shift(shifts, means.centres)) <= self.tol:
+                    return trend.steps, trend.estimate
+            if any(stalled) or trend.steps >= most_steps:
+                return trend.steps, trend.estimate
             means.reassign(batch, squares, self.reassignment_ratio)
 
     def _store_unlabelled(
@@ -308,18 +316,19 @@ class MiniBatchKMeans(CentreModel):
 
 
 class _Trend:
-    """A moving average of the batches' costs."""
+    """Moving averages of the batches' costs: `estimate` with remote rows, `smoothed` without."""
 
     def __init__(self, rate: float, patience: int | None) -> None:
         self._rate, self._patience = rate, math.inf if patience is None else patience
-        self.steps, self.smoothed = 0, 0.0
+        self.steps, self.estimate, self.smoothed = 0, 0.0, 0.0
         self._best, self._best_step = math.inf, 0
 
-    def has_stalled(self, cost: float) -> bool:
+    def has_stalled(self, cost: float, near_cost: float) -> bool:
         self.steps += 1
         # The first cost is that of the start, which says nothing about the trend.
         rate = 1.0 if self.steps <= 2 else self._rate
-        self.smoothed += rate * (cost - self.smoothed)
+        self.estimate = (1 - rate) * self.estimate + rate * cost
+        self.smoothed += rate * (near_cost - self.smoothed)
         if self.steps <= 2 or self.smoothed < self._best * (1 - 1e-12):
             self._best, self._best_step = self.smoothed, self.steps
             return False

@@ -39,7 +39,8 @@ class GaussianMixture(DensityMixin, Estimator):
     tol : float, default=1e-3
         Stop when the mean log likelihood changes by less than this.
     reg_covar : float or "auto", default="auto"
-        What is added to every variance. "auto" is a millionth of that column's variance in `X`.
+        What is added to every variance. "auto" is a millionth of that column's variance in `X`,
+        without what remote rows and the gaps between groups add to it.
     max_iter : int, default=100
     n_init : int, default=1
         The starts to try; the likeliest result is kept.
@@ -172,7 +173,7 @@ class GaussianMixture(DensityMixin, Estimator):
             else:
                 chosen = self.weights_init, self.means_init, self.precisions_init
                 known, bound = read_start(rows, k, kind, *chosen), -math.inf
-            em = EM(rows, kind, ridge)
+            em = EM(rows, k, kind, ridge)
             starts = complete_starts(em, rows, k, known, method, runs, random)
             results = (em.run(start, bound, max_iter, tol, progress.update) for start in starts)
             best = reduce(_likelier, results)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 from covey.data import Random, Rows
 from covey.ops import Array, family
@@ -34,20 +34,22 @@ def em_sums(block: Rows, gaussians: Gaussians, origins: Array) -> Sums:
     return reduce(add, map(step, _slabs(block, origins.shape[0])))
 
 
-def nearest_sums(block: Rows, centres: Array, diagonal: bool) -> Sums:
+def nearest_sums(block: Rows, centres: Array, diagonal: bool, origins: Array) -> Sums:
     """The M step of one block, with each row given wholly to its nearest centre."""
 
     def step(slab: Rows) -> Sums:
         xp, labels = slab.xp, nearest_labels(slab, centres, spherical=False)
         own = slab.arange(centres.shape[0])[:, None] == labels
-        return _sums(slab, xp.astype(own, xp.float64), centres, diagonal)
+        return _sums(slab, xp.astype(own, xp.float64), origins, diagonal)
 
     return reduce(add, map(step, _slabs(block, centres.shape[0])))
 
 
 def random_sums(block: Rows, origins: Array, diagonal: bool, seed: int) -> Sums:
     """The M step of one block, with responsibilities drawn at random."""
-    random, k = Random(seed + block.first), origins.shape[0]
+    random, k = Random(seed), origins.shape[0]
+    # Each row has its own place in one stream of numbers, however the rows are cut into blocks.
+    cast(Any, random.generator.bit_generator).advance(block.first * k)
 
     def step(slab: Rows) -> Sums:
         shares = random.uniform(slab, slab.n, k).T

@@ -12,6 +12,9 @@ from covey.ops.cpu.tiles import exact_square
 
 # Coordinates to compare in one call, so that Ctrl-C is seen soon.
 _WORK_PER_CALL, _MOST_ROWS_PER_CALL = 2**28, 2**15
+# A push multiplies a prototype's distance from the rows by 1 + r, and a pull by 1 - r. Its excess
+# is the rates of its pushes less this share of those of its pulls, and is kept within this limit.
+_PUSHES_PER_PULL, _MOST_EXCESS = 0.75, 1.0
 
 
 def rows_per_call(k: int, d: int) -> int:
@@ -44,13 +47,17 @@ class Leaders:
 class Prototypes:
     """Centres that each belong to a class, and learn by the LVQ1 rule."""
 
-    def __init__(self, start: Array, classes: Array) -> None:
+    def __init__(self, start: Array, classes: Array, limit: float) -> None:
+        """A row whose squared distance to every prototype is above `limit` moves none."""
         self.centres = np.array(to_host(start), order="C")
-        self._classes = _on_host(classes)
+        self._classes, self._limit = _on_host(classes), limit
+        self._excess = np.zeros(len(self.centres))
+        self.skipped = 0  # pushes
 
     def learn(self, X: Array, classes: Array, rate: float, fall: float) -> None:
         """Take the rows in order. The rate starts at `rate`, and drops by `fall` after each."""
-        _learn(_on_host(X), _on_host(classes), self.centres, self._classes, rate, fall)
+        state = self.centres, self._classes, self._excess, self._limit
+        self.skipped += _learn(_on_host(X), _on_host(classes), *state, rate, fall)
 
 
 def _on_host(array: Array) -> np.ndarray:
@@ -92,8 +99,28 @@ def _lead(
 
 
 @kernel
-def _learn(X: Any, classes: Any, centres: Any, owners: Any, rate: float, fall: float) -> None:
+def _learn(
+    X: Any,
+    classes: Any,
+    centres: Any,
+    owners: Any,
+    excess: Any,
+    limit: float,
+    rate: float,
+    fall: float,
+) -> int:
+    skipped = 0
     for i in range(len(X)):
-        j, _ = _nearest(X, i, centres, len(centres))
+        j, square = _nearest(X, i, centres, len(centres))
+        if square > limit:
+            continue
         share = rate - fall * i
-        _move(centres, j, X, i, share if owners[j] == classes[i] else -share)
+        if owners[j] == classes[i]:
+            excess[j] = max(excess[j] - _PUSHES_PER_PULL * share, 0.0)
+            _move(centres, j, X, i, share)
+        elif excess[j] + share <= _MOST_EXCESS:
+            excess[j] += share
+            _move(centres, j, X, i, -share)
+        else:
+            skipped += 1
+    return skipped

@@ -13,10 +13,12 @@ from covey.ops import Array
 from covey.ops.contract import Seeder
 from covey.parameters import ParameterError, check_integer
 from covey.partition.block_seeder import BlockSeeder
+from covey.partition.centre_model import nearest_squares
 from covey.partition.lloyd import Lloyd
 
 _MOST_TRIALS = 32
 _OVERSAMPLING_ROUNDS = 5
+_MOST_CORESET_ROUNDS = 8
 # From this size on, a pass over the rows for each centre costs more than k-means|| does in all.
 _LARGE_DATA, _MANY_CENTRES = 2**24, 16
 # With fewer numbers read in all those passes, they cost less than a coreset's many small steps.
@@ -53,6 +55,7 @@ def kmeans_plusplus(
     Returns
     -------
     centers : array of shape (n_clusters, d)
+        Dense, even if `X` is sparse.
     indices : int64 array of shape (n_clusters,)
         The rows of `X` that they are.
 
@@ -77,6 +80,9 @@ def kmeans_plusplus(
         indices = greedy_seeds(rows, k, random, n_local_trials)
         if rows is not given:
             indices = xp.take(xp.nonzero(given.weights)[0], indices)
+        if isinstance(given, SparseRows):  # centres are dense, as those of a fit are
+            dtype = xp.float32 if given.single else xp.float64
+            return xp.astype(given.values_at(indices), dtype, copy=False), indices
         return given.result(given.take(indices).X), given.result(indices)
 
 
@@ -123,14 +129,20 @@ def coreset_seeds(rows: Rows, k: int, random: Random) -> Array:
     xp, size = rows.xp, _coreset_half(k)
     common = RowSampler(rows, random).draw(size)
     seeds = seeds_by_size(replace(rows.take(common), weights=None), k, random)
-    seeder = BlockSeeder(rows, seeds)
-    sample = rows.take(xp.concat([common, seeder.draw(random.uniform(rows, size))]))
-    squares = rows.ops.paired_squares(
-        sample.X, seeds, rows.ops.nearest_centre(sample.X, seeds, rows.extent)
-    )
-    mean = seeder.cost / (rows.n if rows.weights is None else float(xp.sum(rows.weights)))
+    seeder, drawn, rounds = BlockSeeder(rows, seeds), [common], []
+    weight = rows.n if rows.weights is None else float(xp.sum(rows.weights))
+    for _ in range(_MOST_CORESET_ROUNDS):
+        drawn.append(seeder.draw(random.uniform(rows, size)))
+        rounds.append((seeder.seeds, seeder.cost / weight))
+        # If a few very remote rows took most draws, they hid the less remote: draw again.
+        distinct = xp.sort(xp.unique_values(drawn[-1]))
+        if seeder.cost == 0 or distinct.shape[0] > size // 8:
+            break
+        seeder.add(distinct)
+    sample = rows.take(xp.concat(drawn))
     # A row stands for as many fewer rows as it was likelier to be drawn.
-    sample = replace(sample, weights=mean / (mean + squares) if mean > 0 else None)
+    odds = [nearest_squares(sample, known) / mean for known, mean in rounds if mean > 0]
+    sample = replace(sample, weights=1 / (1 + sum(odds)) if odds else None)
     return _settled(sample, seeds_by_size(sample, k, random))
 
 

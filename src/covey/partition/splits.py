@@ -10,6 +10,9 @@ from covey.ops import Array, SumGrid, family, portable, to_host
 from covey.ops.contracts.halves import Halves
 from covey.ops.portable.halves import sides
 
+# The most variance that is believed of a cluster, in squared gaps between its two seeds.
+_SQUARED_GAPS_IN_VARIANCE = 4
+
 
 @dataclass
 class Node:
@@ -80,6 +83,9 @@ class Splitter(NamedTuple):
         chances = squares if self.by_distance else xp.astype(squares > 0, xp.float64)
         uneven = self.by_distance or batch.weights is not None
         halves = xp.concat([firsts, self._draw(batch, chances * weights, clusters, bounds, uneven)])
+        # A remote row can set a cluster's variance, but not the gap between two of its other rows.
+        gaps = xp.mean(xp.square(halves[:g, :] - halves[g:, :]), axis=1)
+        least_shifts = xp.minimum(least_shifts, self.tol * _SQUARED_GAPS_IN_VARIANCE * gaps)
         kernels: Halves = family("halves", ops, batch.X)
         halves = kernels.settle_halves(
             ops,

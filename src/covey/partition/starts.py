@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 from covey.data import Random, Rows, read_array
@@ -42,7 +43,9 @@ class Starts:
         if self.name:
             centres = _NAMED[self.name](rows, self.k, random)
         else:
-            centres = read_array(self._given(rows, random), rows, "init", (self.k or None, rows.d))
+            given = self._given(rows, random)
+            given = given.toarray() if sparse.issparse(given) else given
+            centres = read_array(given, rows, "init", (self.k or None, rows.d))
             check_cluster_count(centres.shape[0], rows)
         return unit_length(centres) if spherical else rows.xp.asarray(centres, copy=True)
 

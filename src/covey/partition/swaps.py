@@ -5,6 +5,9 @@ from collections.abc import Callable
 from covey.ops import Array, backend_for, family, to_host
 from covey.ops.contracts.medoids import Medoids
 from covey.partition.dissimilarities import NOISE, Dissimilarities, Nearest, first_least
+from covey.partition.scales import remote_limit
+
+_HARMLESS = 100
 
 
 class Swaps:
@@ -16,6 +19,7 @@ class Swaps:
         self._ops: Medoids = family("medoids", backend_for(rows.X, "medoids"), rows.X)
         self._nearest = table.nearest(medoids, rows.arange(rows.n))
         self.n_iter, self.converged = 0, False
+        self._limit: Array | None = None  # set while some rows are remote from every medoid
 
     @property
     def cost(self) -> Array:
@@ -28,20 +32,40 @@ class Swaps:
             rounds, number = divmod(step, count)
             batch = self._table.batches[number]
             distances = self._table.to_batch(batch)
-            while self._swap_best(distances, batch.start):
-                settled = 0
+            if number == 0 or self._limit is not None:
+                self._find_remote_rows()
             settled += 1
+            for _ in range(self._table.rows.n):
+                if not self._swap_best(distances, batch.start):
+                    break
+                settled = 1
+            else:
+                settled = 0
             self.n_iter, self.converged = rounds + 1, settled == count
             tick()
             if self.converged:
                 return
 
+    def _find_remote_rows(self) -> None:
+        rows, first = self._table.rows, self._nearest.first
+        limit = remote_limit(rows, first)
+        # Nearer rows than these leave the slack far below any gain that matters.
+        self._limit = limit if bool(rows.xp.any(first > _HARMLESS * limit)) else None
+
     def _swap_best(self, distances: Array, start: int) -> bool:
         """Make the best swap with a batch of rows from `start` on, if it lowers the cost."""
         rows, k = self._table.rows, self.medoids.shape[0]
         xp, (labels, first, _, second) = rows.xp, self._nearest
-        changes = self._ops.swap_changes(distances, labels, first, second, rows.weights, k)
-        changes, slack = xp.reshape(changes.T, (-1,)), self.cost * NOISE
+        cost, compared = self.cost, distances
+        if self._limit is not None:
+            # The slack for a remote row's rounding would hide the gains of all the other rows. So
+            # its rounding is removed instead, and it adds little to the slack.
+            cost, own = rows.weighted_sum(xp.minimum(first, self._limit)), first[:, None]
+            is_same = (own > self._limit) & (xp.abs(distances - own) <= NOISE * own)
+            compared = xp.where(is_same, own, distances)
+        changes = self._ops.swap_changes(compared, labels, first, second, rows.weights, k)
+        changes = xp.reshape(changes.T, (-1,))
+        slack = xp.maximum(cost, -xp.min(changes)) * NOISE
         # The best must gain twice the slack, so that its equals gain for certain too.
         best = int(
             to_host(xp.where(xp.min(changes) < -2 * slack, first_least(changes, slack), -1))[0]
