@@ -152,6 +152,13 @@ def test_a_start_from_a_sample_holds_a_remote_row(backend, monkeypatch, model, f
     assert adjusted_rand_score(labels, np.append(np.tile(TRUTH, 10), 3)) == 1
 
 
+def test_copies_of_a_fill_value_cost_nothing(backend):
+    fill = 9.96921e36
+    copies = next(count for count in range(3, 999) if fill * count / count != fill)
+    model = covey.KMeans(4, random_state=0).fit(backend.array(with_rows(CLEAN, *[fill] * copies)))
+    assert model.inertia_ == pytest.approx(100 * sum(CLEAN[c::3].var(0).sum() for c in range(3)))
+
+
 def test_a_split_does_not_stop_early(backend):
     X = with_rows(np.random.default_rng(0).normal(size=(3000, 1)), 1e6)
     model = covey.BisectingKMeans(2, tol=1e-2, random_state=0).fit(backend.array(X))

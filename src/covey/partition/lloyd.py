@@ -11,11 +11,14 @@ from covey.config import config_context, get_config
 from covey.data import Rows
 from covey.ops import Array, Extent, SumGrid, namespace, to_host
 from covey.ops.contract import Assigner
+from covey.ops.exact_sums import Means
 from covey.partition.distinct import distinct_rows, far_candidates, farthest_rows, replace_centres
 from covey.partition.scales import squared_gaps
 
 # A variance this many times what the gap between two centres accounts for is that of remote rows.
 _OUT_OF_PROPORTION = 100
+# With magnitudes this far apart, the last bit of one centre can outweigh all the other rows' cost.
+_WIDE_RANGE = 2.0**40
 
 
 class Solution(NamedTuple):
@@ -89,6 +92,26 @@ def _relative(shifts: Array, scales: Array) -> Array:
     return xp.sum(xp.minimum(shifts, scales) / xp.where(scales > 0, scales, 1.0))
 
 
+def _rounded_once(means: Means, sums: Array, old: Array) -> Means:
+    """`means` without the rounding of their totals, so that copies of a fill value cost nothing."""
+    xp, weights = namespace(sums), means.weights[:, None]
+    # Dekker's product: `product + error` is exactly the centres times their weights.
+    (a, b), (c, d) = _high_and_low(means.centres), _high_and_low(weights)
+    product = means.centres * weights
+    error, residual = (a * c - product) + a * d + b * c + b * d, -product
+    for part in range(sums.shape[0]):
+        residual = residual + sums[part, :, :-1]
+    centres = means.centres + (residual - error) / xp.where(weights > 0, weights, 1.0)
+    shifts = xp.where(means.weights > 0, xp.sum(xp.square(centres - old), axis=1), math.inf)
+    return Means(centres, means.weights, shifts)
+
+
+def _high_and_low(values: Array) -> tuple[Array, Array]:
+    scaled = values * (2.0**27 + 1)
+    high = scaled - (scaled - values)
+    return high, values - high
+
+
 class Lloyd:
     """Runs k-means on one set of rows, from any number of starts.
 
@@ -153,6 +176,9 @@ class Lloyd:
         """Give each row to its nearest centre, and set the clusters' `sums` and `means`."""
         self.sums, self.n_filled = self.rows.add(_block_sums, self.job, centres), self.k
         self.means = self.rows.ops.means(self.sums, self.job.grid, centres, self.spherical)
+        extent = self.rows.extent
+        if extent.largest > _WIDE_RANGE * extent.smallest and not self.spherical:
+            self.means = _rounded_once(self.means, self.sums, centres)
 
     def finish(self, centres: Array, n_iter: int) -> Solution:
         """The solution with these centres, once none of them is without rows."""
