@@ -150,6 +150,7 @@ def test_a_start_from_a_sample_holds_a_remote_row(backend, monkeypatch, model, f
     model = clone(model).set_params(random_state=0)
     labels = host(model.fit(backend.array(X)).labels_)
     assert adjusted_rand_score(labels, np.append(np.tile(TRUTH, 10), 3)) == 1
+    assert host(model.cluster_centers_).max() == pytest.approx(far)
 
 
 def test_copies_of_a_fill_value_cost_nothing(backend):
@@ -176,7 +177,7 @@ def test_remote_rows_do_not_hide_the_trend_of_mini_batches(backend):
     X = np.linspace(0, 1, 20_000)[:, None]
     X[::400, 0] = 1e9 + np.linspace(0, 1e6, 50)
     model = covey.MiniBatchKMeans(3, init=[[0], [0.01], [1e9]], max_iter=2, batch_size=500)
-    model.set_params(random_state=0, reassignment_ratio=0)
+    model.set_params(random_state=1, reassignment_ratio=0)
     assert model.fit(backend.array(X)).n_steps_ == 80
 
 
