@@ -10,7 +10,7 @@ from covey.density.hdbscan import HDBSCAN
 from covey.hierarchy.tree import linkage
 from covey.ops import to_host
 from covey.ops.cuda import kernels, trees
-from tests.hierarchy.trees import assert_same_tree
+from tests.hierarchy.trees import assert_same_tree, matrix_of
 from tests.ops.test_trees import CASES, check_groups, check_outsiders
 from tests.reference import blobs
 
@@ -28,7 +28,7 @@ def test_groups(cupy, metric):
 @pytest.mark.parametrize("method", ["single", "ward", "average", "centroid"])
 def test_linkage(cupy, method):
     X = blobs(70, 2)
-    with covey.config_context(memory_budget=2**14):
+    with matrix_of(32):
         tree = linkage(cupy.asarray(X), method)
     assert_same_tree(tree.get(), hierarchy.linkage(X, method))
 

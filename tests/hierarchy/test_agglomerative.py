@@ -76,8 +76,7 @@ def test_no_edge_is_invented(backend, linkage):
     X = backend.array([[0.0], [0.3], [0.1], [0.4]])
     graph = sparse.coo_array(([1, 1, 0], ([0, 2, 0], [1, 3, 2])), (4, 4))
     model = AgglomerativeClustering(2, linkage=linkage, connectivity=graph).fit(X)
-    with pytest.raises(ValueError, match="has 2 connected components"):
-        model.set_params(n_clusters=1).fit(X)
+    assert host(model.distances_)[-1] == np.inf
     assert_array_equal(host(model.labels_), [0, 0, 1, 1])
 
 

@@ -12,19 +12,19 @@ from covey.hierarchy.clusters import METHODS
 from covey.hierarchy.dendrogram import labels_after, stable_order
 from covey.hierarchy.tree import linkage
 from tests.backends import CPU, host
-from tests.hierarchy.trees import assert_greedy, assert_same_tree
+from tests.hierarchy.trees import assert_greedy, assert_same_tree, matrix_of
 from tests.reference import as_sets, blobs, flat_blobs, lattice
 
-# A matrix of 64 clusters fits this, so larger inputs go through passes over lists first.
-SMALL = 2**16
+# With a matrix of this many clusters, larger inputs go through passes over lists first.
+SMALL = 64
 ANY_METRIC = METHODS[:4]
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_trees_are_scipys_on_every_backend(backend, method):
     X = blobs(70, 3)
-    for budget in (None, 2**12 if backend is CPU else SMALL):
-        with covey.config_context(memory_budget=budget):
+    for most in (None, 16 if backend is CPU else SMALL):
+        with matrix_of(most):
             tree = linkage(backend.array(X), method)
         assert type(tree) is type(backend.array(X))
         assert_same_tree(host(tree), hierarchy.linkage(X, method))
@@ -39,7 +39,7 @@ def test_trees_are_scipys_on_every_backend(backend, method):
 def test_trees_are_scipys_at_every_width_and_on_any_threads(method, X):
     trees = []
     for threads in (1, 3):
-        with CPU.activate(), covey.config_context(memory_budget=SMALL, n_threads=threads):
+        with CPU.activate(), matrix_of(SMALL), covey.config_context(n_threads=threads):
             trees.append(linkage(X, method))
     assert_same_tree(trees[0], hierarchy.linkage(X, method))
     assert_array_equal(*trees)
@@ -64,7 +64,7 @@ def test_the_quick_stable_order_is_numpys():
 )
 def test_other_metrics(method, metric, params):
     X = np.random.default_rng(0).random((400, 5))
-    with CPU.activate(), covey.config_context(memory_budget=2**12):
+    with CPU.activate(), matrix_of(16):
         tree = linkage(X, method, metric, **params)
     assert_same_tree(tree, hierarchy.linkage(pdist(X, metric, **params), method))
 
@@ -76,7 +76,7 @@ def test_haversine_and_precomputed(backend, method):
     across = np.cos(X[:, :1]) * np.cos(X[:, 0])
     D = 2 * np.arcsin(np.sqrt(gaps[..., 0] + across * gaps[..., 1]))
     expected, before = hierarchy.linkage(D[np.triu_indices(80, 1)], method), D.copy()
-    with covey.config_context(memory_budget=SMALL):
+    with matrix_of(SMALL):
         assert_same_tree(host(linkage(backend.array(X), method, "haversine")), expected)
     assert_same_tree(host(linkage(backend.array(D), method, "precomputed")), expected)
     assert_array_equal(D, before)
@@ -87,8 +87,8 @@ def test_haversine_and_precomputed(backend, method):
     "X", [lattice(150, 3, size=5), np.eye(60), np.arange(90.0)[:, None], np.ones((40, 2))]
 )
 def test_every_merge_is_a_least_one_among_ties(method, X):
-    for budget in (None, 2**10):
-        with CPU.activate(), covey.config_context(memory_budget=budget):
+    for most in (None, 8):
+        with CPU.activate(), matrix_of(most):
             assert_greedy(X, linkage(X, method), method)
 
 
@@ -103,7 +103,7 @@ def test_awkward_shapes_take_few_passes(monkeypatch, method, shape):
     }[shape]()
     passes, merge = [], reducible.merge_along_edges
     monkeypatch.setattr(reducible, "merge_along_edges", lambda *a: passes.append(1) or merge(*a))
-    with CPU.activate(), covey.config_context(memory_budget=2**12):
+    with CPU.activate(), matrix_of(16):
         tree = linkage(X, method)
     assert len(passes) <= 25
     assert hierarchy.is_valid_linkage(tree)
@@ -115,7 +115,7 @@ def test_awkward_shapes_take_few_passes(monkeypatch, method, shape):
 def test_weights_are_counts(backend, method):
     X, weights = blobs(90, 2), np.random.default_rng(0).integers(4, size=90)
     expected = hierarchy.linkage(np.repeat(X, weights, axis=0), method)[:, 2]
-    with covey.config_context(memory_budget=2**12 if backend is CPU else SMALL):
+    with matrix_of(16 if backend is CPU else SMALL):
         tree = host(linkage(backend.array(X), method, sample_weight=backend.array(weights)))
     assert hierarchy.is_valid_linkage(tree)
     assert_allclose(tree[tree[:, 2] > 0, 2], expected[expected > 1e-9], rtol=1e-9)
@@ -124,7 +124,7 @@ def test_weights_are_counts(backend, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_units_do_not_matter(method):
     X = lattice(600, 3, size=30)
-    with CPU.activate(), covey.config_context(memory_budget=SMALL):
+    with CPU.activate(), matrix_of(SMALL):
         tree = linkage(X, method)
         assert_array_equal(linkage(X + 1.8e9, method), tree)
         for scale in (2.0**-100, 2.0**100):

@@ -1,8 +1,21 @@
 """Checks of linkage matrices by brute force."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+
+from covey.hierarchy import reducible
+
+
+@contextmanager
+def matrix_of(most):
+    """Make passes over lists until this many clusters are left, or with None as many as usual."""
+    usual = reducible._largest_matrix
+    with patch.object(reducible, "_largest_matrix", lambda *args: most or usual(*args)):
+        yield
 
 
 def assert_same_tree(tree, expected):

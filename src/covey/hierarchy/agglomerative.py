@@ -1,6 +1,7 @@
 """Agglomerative clustering (AGNES)."""
 
 import math
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     connectivity : sparse matrix, array-like or callable, optional
         A square graph, or a function that makes one from `X`. Two clusters may merge only if an
         entry other than 0 joins them, in either direction. Their linkage is still that over all
-        their rows, and no edge is added to a graph that is in pieces.
+        their rows, and if the graph has more components than `n_clusters`, the nearest ones then
+        merge, whole, with a warning.
     compute_full_tree : "auto" or bool, default="auto"
     linkage : {"ward", "complete", "average", "weighted", "single", "centroid"}, default="ward"
         The distance between clusters, as SciPy defines it. "ward" and "centroid" need a Euclidean
@@ -58,7 +60,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     labels_ : int64 array of shape (n,)
         Clusters are numbered in the order of their first rows.
     linkage_matrix_ : float64 array of shape (n - 1, 4)
-        The tree, as `linkage` gives it. The pieces of a connectivity graph join at infinity.
+        The tree, as `linkage` gives it. Components of a connectivity graph that are still apart
+        join at infinity.
     children_ : int64 array of shape (n - 1, 2)
     distances_ : float64 array of shape (n - 1,)
         Those two are the matrix's first three columns.
@@ -140,12 +143,14 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             graph, pieces = _read_connectivity(self.connectivity, X, given)
             if k is not None:
                 check_cluster_count(k, given.with_weight())
-                if k < pieces:
-                    raise ValueError(
-                        f"The connectivity graph has {pieces} connected components, so it cannot "
-                        f"give n_clusters={k}. Ask for at least {pieces}, or add edges."
-                    )
-            tree = build_tree(metric.transform(given), metric, method, graph, progress.update)
+            if joins := 0 if k is None else max(pieces - k, 0):
+                message = (
+                    f"The connectivity graph has {pieces} connected components, more than "
+                    f"n_clusters={k}, so the nearest ones were joined. More edges would connect it."
+                )
+                warnings.warn(message, stacklevel=2)
+            rows = metric.transform(given)
+            tree = build_tree(rows, metric, method, graph, progress.update, joins)
             if k is None:
                 k = counted - merges_below(tree[n - counted :], threshold)
             whole = _joined_at_infinity(tree, n)

@@ -196,7 +196,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
                 self._check_columns(X, rows)
             for block in rows.blocks():
                 values = to_host(block.X)
-                tree = new_tree(values[0], branching) if tree is None else tree
+                if tree is None:  # from an origin of 0, the mean of equal rows stays equal to them
+                    tree = new_tree(values[0] * (threshold > 0), branching)
                 tree = with_rows(tree, values, threshold, progress.update)
             assert tree is not None
             means, counts = subclusters(tree)

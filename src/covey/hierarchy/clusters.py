@@ -18,7 +18,7 @@ END = -1
 
 _SQUARED, _GIVEN = int(Term.SQUARED), int(Term.GIVEN)
 _NONE, _ARC = int(Finish.NONE), int(Finish.ARC)
-_ORIGIN_SAMPLE = 64
+_ORIGIN_SAMPLE, _MOST_LOST = 64, 2.0**-26
 
 
 class Clusters(NamedTuple):
@@ -45,9 +45,7 @@ class Clusters(NamedTuple):
         """Each row on its own."""
         n, d = X.shape
         if method >= WARD:
-            # Means keep more digits near 0. An origin among the values moves with any shift.
-            sample = np.sort(X[:: max(1, n // _ORIGIN_SAMPLE)], axis=0)
-            X = X - sample[len(sample) // 2].astype(float)
+            X = X - origin_of(X[:: max(1, n // _ORIGIN_SAMPLE)])
         weights = np.ones(n) if method in (SINGLE, COMPLETE, WEIGHTED) else weights.copy()
         return cls(
             method=method,
@@ -70,6 +68,17 @@ class Clusters(NamedTuple):
         rows, starts = np.empty(len(self.X), np.int64), np.zeros(len(live) + 1, np.int64)
         _list_members(self.following, live, rows, starts)
         return rows, starts
+
+
+def origin_of(X: np.ndarray) -> np.ndarray:
+    """A point to measure rows from. Means keep more digits near 0, and round alike in any shift.
+
+    It is the median, but 0 in a column where that is so remote, as a common fill value is, that
+    subtracting it would erase other values.
+    """
+    origin = np.partition(X, len(X) // 2, axis=0)[len(X) // 2].astype(float)
+    erased = np.abs(X - origin + origin - X) > _MOST_LOST * np.abs(X)
+    return np.where(erased.any(axis=0), 0.0, origin)
 
 
 @kernel

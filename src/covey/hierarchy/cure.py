@@ -2,9 +2,11 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import ClusterMixin
 
 from covey.data import Random, Rows, read_rows
+from covey.distances.equal_rows import EqualRows
 from covey.distances.metric import settle_metric
 from covey.distances.neighbors import search_own_rows
 from covey.distances.reading import Pair
@@ -14,6 +16,8 @@ from covey.hierarchy.representatives import labels_of_nearest
 from covey.labels import numbered_by_first_row
 from covey.ops import Array, to_host
 from covey.parameters import check_flag, check_integer, check_number
+
+_MOST_ROUNDS = 8
 
 
 class CURE(ClusterMixin, Estimator):
@@ -31,8 +35,8 @@ class CURE(ClusterMixin, Estimator):
         The fraction of the way to the mean. 1 is centroid linkage; 0, with representatives enough,
         is single linkage.
     sample_size : int, optional
-        Cluster only this many rows, drawn at random, and give the others the cluster of their
-        nearest representative. By default every row is clustered.
+        Cluster only this many rows, drawn at random, and label the others as `predict` does.
+        By default every row is clustered.
     remove_outliers : bool, default=False
         Whether to set aside the clusters that grow slowly: those of one or two rows when there
         are a third as many clusters as rows, and those under a tenth of ``n / n_clusters`` rows
@@ -72,6 +76,9 @@ class CURE(ClusterMixin, Estimator):
     representatives_: Array
     representative_labels_: Array
     outlier_indices_: Array
+    _prototypes: tuple[
+        Array, Array
+    ]  # the points that `predict` compares rows with, and their labels
 
     def __init__(
         self,
@@ -118,20 +125,24 @@ class CURE(ClusterMixin, Estimator):
             xp, drawn = rows.xp, rows.arange(rows.n)
             if size is not None and size < rows.n:
                 drawn = xp.sort(random.distinct_rows(rows, size))
-            merging, n = _start(rows.take(drawn), most, shrink), drawn.shape[0]
+            sample, n = rows.take(drawn), drawn.shape[0]
+            merging, sets = _start(sample, k, most, shrink)
             with self._progress(n - k, "merge") as progress:
+                progress.update(n - merging.count)
                 for count, least in ((n // 3, 3), (3 * k, n / (10 * k))) if prune else ():
                     merging.merge_down_to(max(count, k), progress.update)
                     merging.drop_smaller_than(least, k)
                 merging.merge_down_to(k, progress.update)
             names, points, owners = (rows.beside(array) for array in merging.result())
-            labels, point_labels = numbered_by_first_row(names), numbered_by_first_row(owners)
+            labels = xp.take(numbered_by_first_row(names), rows.beside(sets))
+            point_labels = numbered_by_first_row(owners)
+            prototypes = _prototypes(sample, labels, points, point_labels)
             outliers = drawn[labels < 0]
             if n < rows.n or outliers.shape[0]:
                 places = xp.clip(xp.searchsorted(drawn, rows.arange(rows.n)), max=n - 1)
                 labels = xp.take(labels, places)
                 merged = (xp.take(drawn, places) == rows.arange(rows.n)) & (labels >= 0)
-                labels = xp.where(merged, labels, labels_of_nearest(rows, points, point_labels))
+                labels = xp.where(merged, labels, labels_of_nearest(rows, *prototypes))
             self._store(
                 X,
                 rows,
@@ -139,13 +150,14 @@ class CURE(ClusterMixin, Estimator):
                 representatives_=rows.result(points),
                 representative_labels_=rows.result(point_labels),
                 outlier_indices_=rows.result(outliers),
+                _prototypes=tuple(map(rows.result, prototypes)),
             )
         return self
 
     def predict(self, X: Any) -> Array:
-        """The cluster of each row's nearest representative.
+        """The cluster of each row's nearest prototype, which for the fitted rows is `labels_`.
 
-        For a row that was merged, this can differ from `labels_`.
+        The prototypes are the representatives, and the merged rows that those would mislabel.
 
         Parameters
         ----------
@@ -156,17 +168,54 @@ class CURE(ClusterMixin, Estimator):
         int64 array of shape (m,)
         """
         self._check_fitted()
-        count = self.representatives_.shape[0]
+        # A model stored before there were prototypes has only its representatives.
+        prototypes = getattr(
+            self, "_prototypes", (self.representatives_, self.representative_labels_)
+        )
+        count = prototypes[0].shape[0]
         with read_rows(
             X, job="centres", device=self.device, other_rows=count, in_blocks=True
         ) as rows:
             self._check_columns(X, rows)
-            fitted = rows.beside(self.representatives_), rows.beside(self.representative_labels_)
-            return rows.result(rows.per_row(labels_of_nearest, *fitted))
+            return rows.result(rows.per_row(labels_of_nearest, *map(rows.beside, prototypes)))
 
 
-def _start(rows: Rows, most: int, shrink: float) -> Merging:
+def _start(rows: Rows, k: int, most: int, shrink: float) -> tuple[Merging, np.ndarray]:
+    """The clusters once equal rows have merged, but at least `k`; and each row's cluster."""
+    keys, partners = _nearest_others(rows)
+    equal = EqualRows.of_lists(keys, partners)
+    if len(equal.firsts) < k:  # the last copies in the order of ties stay apart
+        copies = equal.copies
+        copies = copies[np.argsort(equal.sets[copies], kind="stable")[: rows.n - k]]
+        equal = EqualRows.of_pairs(copies, equal.firsts[equal.sets[copies]], rows.n)
+    if len(equal.firsts) < rows.n:
+        rows = rows.take(rows.beside(equal.firsts))
+        keys, partners = _nearest_others(rows)
+    X = to_host(rows.xp.astype(rows.X, rows.xp.float64, copy=False))
+    return Merging(X, equal.counts, keys[:, 0], partners[:, 0], most, shrink), equal.sets
+
+
+def _nearest_others(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     pair = Pair(rows, rows, settle_metric("sqeuclidean", None, rows))
     keys, partners = search_own_rows(pair, min(2, rows.n), include_self=True)
-    X = to_host(rows.xp.astype(rows.X, rows.xp.float64, copy=False))
-    return Merging(X, to_host(keys[:, -1]), to_host(partners[:, -1]), most, shrink)
+    return to_host(keys[:, -1:]), to_host(partners[:, -1:])
+
+
+def _prototypes(rows: Rows, labels: Array, points: Array, owners: Array) -> tuple[Array, Array]:
+    """`points` and their labels, with rows added until each merged row's nearest has its label.
+
+    This is Hart's condensed nearest neighbour rule, a round at a time.
+    """
+    xp, found, left = rows.xp, (points, owners), labels >= 0
+    for done in range(_MOST_ROUNDS + 1):
+        wrong = left & (labels_of_nearest(rows, *found) != labels)
+        if not bool(xp.any(wrong)):
+            break
+        wrong = wrong if done < _MOST_ROUNDS else left
+        added, left = xp.nonzero(wrong)[0], left & ~wrong
+        # Rows go first, so that they win a tie with a representative.
+        found = (
+            xp.concat([rows.values_at(added), found[0]]),
+            xp.concat([xp.take(labels, added), found[1]]),
+        )
+    return found

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.hierarchy.clusters import origin_of
 from covey.ops import SQUARED_EUCLIDEAN
 from covey.ops.cpu.jit import aligned, inline, kernel, routine
 from covey.ops.cpu.moving_tree import WORK_PER_CALL, MovingTree, build, refit, search
@@ -23,6 +24,7 @@ _REBUILT_AT = 0.6
 class _Clusters(NamedTuple):
     X: np.ndarray
     sizes: np.ndarray  # 0 once a cluster has merged into another, or been dropped
+    lengths: np.ndarray  # of the lists of members, which hold one of each set of equal rows
     sums: np.ndarray
     parents: np.ndarray
     next_member: np.ndarray  # lists of rows, which end in -1
@@ -50,23 +52,30 @@ class _Members(NamedTuple):
 
 
 class Merging:
-    """The clusters of the float64 rows `X`, given each row's nearest other row and its key."""
+    """The clusters of the float64 rows `X`, given each row's nearest other row and its key.
+
+    Each row stands for as many equal rows as `counts` says.
+    """
 
     def __init__(
-        self, X: np.ndarray, keys: np.ndarray, partners: np.ndarray, most: int, shrink: float
+        self,
+        X: np.ndarray,
+        counts: np.ndarray,
+        keys: np.ndarray,
+        partners: np.ndarray,
+        most: int,
+        shrink: float,
     ) -> None:
         n, d = X.shape
         self.count, self._rule = n, (min(most, n), shrink)
-        # From an origin among the rows, the means round alike wherever the data lies.
-        self._origin = np.partition(X, n // 2, axis=0)[n // 2].copy()
+        self._origin = origin_of(X)
         X, rows = X - self._origin, np.arange(n)
         ends = np.full((3, n), -1)
-        self._clusters = _Clusters(
-            X, np.ones_like(rows), X.copy(), rows.copy(), ends[0], rows.copy(), ends[1], ends[2]
-        )
+        totals = counts.copy(), np.ones_like(rows), X * counts[:, None]
+        self._clusters = _Clusters(X, *totals, rows.copy(), ends[0], rows.copy(), ends[1], ends[2])
         winners = np.concatenate([rows, rows])
         self._nearest = _Nearest(
-            np.array(keys), np.array(partners), np.ones_like(rows), winners, np.empty((2, 1))
+            np.array(keys), np.array(partners), counts[partners], winners, np.empty((2, 1))
         )
         _hold_tournament(self._nearest)
         count = -(-n // LANES)
@@ -184,7 +193,7 @@ def _look_again(tree: MovingTree, clusters: _Clusters, nearest: _Nearest, a: int
 def _join(clusters: _Clusters, members: _Members, a: int, b: int) -> None:
     """Move the rows of cluster `b` to `a`, and make `members` hold them all."""
     sizes, owner, d = clusters.sizes, members.owner[0], len(members.point)
-    count = sizes[owner] if owner in (a, b) else 0
+    count = clusters.lengths[owner] if owner in (a, b) else 0
     for cluster in (a, b):
         row = -1 if cluster == owner else cluster
         while row >= 0:
@@ -198,7 +207,8 @@ def _join(clusters: _Clusters, members: _Members, a: int, b: int) -> None:
         clusters.sums[a, c] += clusters.sums[b, c]
     clusters.next_member[clusters.last_member[a]] = b
     clusters.last_member[a] = clusters.last_member[b]
-    sizes[a], sizes[b], clusters.parents[b], members.owner[0] = count, 0, a, a
+    sizes[a], sizes[b], clusters.lengths[a] = sizes[a] + sizes[b], 0, count
+    clusters.parents[b] = members.owner[0] = a
 
 
 @routine
@@ -213,7 +223,7 @@ def _choose_representatives(
 ) -> int:
     """Give the newly joined `a` its representatives, in the slots that it and `b` had."""
     size, d, next_slot = clusters.sizes[a], len(members.point), clusters.next_slot
-    slot = clusters.first_slot[a]
+    slot, length = clusters.first_slot[a], clusters.lengths[a]
     while next_slot[slot] >= 0:
         slot = next_slot[slot]
     next_slot[slot], clusters.first_slot[b] = clusters.first_slot[b], -1
@@ -222,7 +232,7 @@ def _choose_representatives(
     slot, last, chosen = clusters.first_slot[a], -1, 0
     while slot >= 0:
         tile, lane = slot // LANES, slot % LANES
-        row = _farthest(members, size, chosen) if chosen < min(most, size) else -1
+        row = _farthest(members, length, chosen) if chosen < min(most, length) else -1
         if row >= 0:
             for c in range(d):
                 x = members.point[c] = clusters.X[row, c]
@@ -232,7 +242,7 @@ def _choose_representatives(
         refit(tree, tile)
         slot = next_slot[slot]
     next_slot[last] = -1
-    return chosen * (size // LANES + 8) * (d + 4)
+    return chosen * (length // LANES + 8) * (d + 4)
 
 
 @inline

@@ -53,6 +53,13 @@ def linkage_matrix(merges: Merges, n: int) -> np.ndarray:
     return tree[: _record(first, second, heights, parents, names, np.ones(n, np.int32), tree)]
 
 
+def joining(first: np.ndarray, second: np.ndarray, n: int) -> np.ndarray:
+    """Which edges between `n` nodes join two pieces of the graph of the edges before them."""
+    joins = np.empty(len(first), bool)
+    _mark_joining(first, second, np.arange(n), joins)
+    return joins
+
+
 def labels_after(tree: np.ndarray, n: int, n_merges: int) -> np.ndarray:
     """Each of `n` rows' cluster after the tree's first `n_merges`, numbered by their first rows."""
     tops, labels = np.arange(n + n_merges), np.empty(n, np.int64)
@@ -93,6 +100,13 @@ def _record(
         names[a] = len(parents) + count
         count += 1
     return count
+
+
+@kernel
+def _mark_joining(first: Any, second: Any, parents: Any, joins: Any) -> None:
+    for i in range(len(joins)):
+        a, b = root_of(parents, first[i]), root_of(parents, second[i])
+        joins[i], parents[max(a, b)] = a != b, min(a, b)
 
 
 @kernel

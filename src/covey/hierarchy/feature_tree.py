@@ -17,12 +17,14 @@ _WIDTH = 16  # the entries of a node that are compared at once
 _LANE_NUMBERS = np.arange(_WIDTH, dtype=float)
 # Numbers read in one call of the kernel, between which Ctrl-C is heard.
 _WORK_PER_CALL = 2**26
+# An origin is remote in a column beyond this many thresholds, and this many times a row's value.
+_REMOTE_THRESHOLDS, _REMOTE_VALUES = 2.0**16, 16.0
 _ROOT, _USED, _DEPTH = range(3)
 
 
 class FeatureTree(NamedTuple):
     branching: int
-    origin: np.ndarray  # the first row, from which the means round alike wherever the data lies
+    origin: np.ndarray  # values of the rows, from which means round alike wherever the data lies
     state: np.ndarray  # the root, the nodes in use, and the depth
     sizes: np.ndarray  # (nodes,)
     next_leaf: np.ndarray  # a list that starts at node 0, and ends when it comes back to it
@@ -53,10 +55,26 @@ def with_rows(
         if not _has_room.py_func(tree):
             tree = _resized(tree, len(tree.sizes) * 3 // 2 + int(tree.state[_DEPTH]) + 1, entries)
         path, point = np.empty((len(tree.sizes), 2), np.int64), np.empty((3, X.shape[1]))
-        added = _insert(tree, frozen(X[done : done + step]), threshold * threshold, path, point)
+        block = _settle_origin(tree, X[done : done + step], threshold)
+        added = _insert(tree, frozen(block), threshold * threshold, path, point)
         done += added
         tick(added)
     return tree
+
+
+def _settle_origin(tree: FeatureTree, X: np.ndarray, threshold: float) -> np.ndarray:
+    """Move the origin to the first row where it is remote. Return the rows that it then suits.
+
+    Subtracting a remote origin would erase a row's digits. It only moves toward 0, so seldom.
+    """
+    origin = tree.origin
+    columns = np.flatnonzero(np.abs(origin) > _REMOTE_THRESHOLDS * threshold)
+    moved = columns[np.abs(X[0, columns]) < np.abs(origin[columns]) / _REMOTE_VALUES]
+    for c in moved:
+        tree.means[:, c, :] += origin[c] - X[0, c]
+        origin[c] = X[0, c]
+    unsuited = (np.abs(X[:, columns]) < np.abs(origin[columns]) / _REMOTE_VALUES).any(axis=1)
+    return X[: unsuited.argmax()] if unsuited.any() else X
 
 
 def subclusters(tree: FeatureTree) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from covey.config import get_config
+from covey.config import config_context, get_config
 from covey.data import Rows
 from covey.distances.metric import Metric
 from covey.distances.neighbors import search_own_rows
@@ -26,18 +26,29 @@ from covey.ops.contracts.trees import Trees
 _WIDE = 48
 _WARD_LIST, _MEMBERS_LIST = 6, 24
 _HUBS, _MOST_EDGES = 8, 2**21
+# Ties fall differently in a pass and in the matrix, and sums round by their blocks. So the memory
+# budget chooses neither: the matrix has a fixed size or grows in step with the rows, and on the
+# host, blocks stop growing at the least budget.
+_LEAST_MATRIX, _ENTRIES_PER_ROW, _ENTRIES_PER_VALUE = 1024, 544, 6
+_LEAST_BUDGET = 2**23
 
 
 def merge_reducibly(
     rows: Rows, metric: Metric, clusters: Clusters, report: Callable[[int], object]
 ) -> Merges:
-    """All the merges of `clusters`, which begin as the `rows`, in no useful order."""
+    """All the remaining merges of `clusters`, which are of the `rows`, in no useful order."""
+    with config_context(memory_budget=max(get_config().memory_budget, _LEAST_BUDGET)):
+        return _merge(rows, metric, clusters, report)
+
+
+def _merge(
+    rows: Rows, metric: Metric, clusters: Clusters, report: Callable[[int], object]
+) -> Merges:
     is_ward = clusters.method == WARD
-    most = min(_largest_matrix(rows, is_ward), math.isqrt(get_config().memory_budget // 16))
-    most = max(most, 2)
+    most = _largest_matrix(rows, is_ward)
     if is_ward and rows.d < _WIDE and rows.n > most:
         most = 1  # the last passes cost less than compiling the matrix's kernels would
-    live, parts, was_slow = np.arange(rows.n), [], False
+    live, parts, was_slow = np.flatnonzero(clusters.masses), [], False
     k = usual = _WARD_LIST if is_ward else _MEMBERS_LIST
     while len(live) > most:
         # Lists vouch for few merges when all of them name the same few clusters. Longer ones do.
@@ -58,13 +69,15 @@ def merge_reducibly(
 
 
 def _largest_matrix(rows: Rows, is_ward: bool) -> float:
-    """The most clusters for which a matrix is quicker than another pass.
+    """The most clusters for which a matrix is quicker than another pass, in linear memory.
 
     Ward's passes are over the clusters' means. The others' are over all pairs of rows.
     """
     if is_ward:
         return 512 if rows.d < _WIDE else 1024
-    return min(max(rows.n * math.sqrt((rows.d + 4) / 128), 2048), 5792)
+    quicker = min(max(rows.n * math.sqrt((rows.d + 4) / 128), 2048), 5792)
+    linear = math.sqrt(rows.n * (_ENTRIES_PER_ROW + _ENTRIES_PER_VALUE * rows.d))
+    return min(quicker, max(linear, _LEAST_MATRIX))
 
 
 def _list_edges(

@@ -10,9 +10,9 @@ from covey.ops.cpu.jit import inline, kernel
 from covey.ops.cpu.scalars import first_bit
 from covey.ops.cpu.vector import LANES, bits, highest, load, maximum
 
-# Mean distances within this share of the diameter are tied. Sums round differently in each order,
-# and that must not decide between rows that lie alike.
-_TIED = 2.0**-36
+# Gains within this share of the leading row's mean distance are tied. Sums round differently in
+# each order, and that must not decide between rows that lie alike.
+_TIED = 2.0**-34
 
 
 def splinter_group(
@@ -41,7 +41,7 @@ def splinter_group(
             places[likely] = np.arange(len(likely))
         block = np.require(distances_from(likely), float, ("C", "W"))
         state = to_splinter, has_left, gains, moved
-        row, moved = _move_rows(block, places, sums, _TIED * diameter, *state)
+        row, moved = _move_rows(block, places, sums, *state)
         if row < 0:
             return has_left
 
@@ -51,7 +51,6 @@ def _move_rows(
     block: Any,
     places: Any,
     sums: Any,
-    slack: float,
     to_splinter: Any,
     has_left: Any,
     gains: Any,
@@ -60,7 +59,7 @@ def _move_rows(
     """Returns the next row to move, whose distances `block` lacks, or -1; and the count moved."""
     m = len(sums)
     while moved < m - 1:
-        row = _first_of_greatest(gains, slack)
+        row, slack = _first_of_greatest(gains, sums)
         if moved and gains[row] <= slack:
             break
         if places[row] < 0:
@@ -76,11 +75,19 @@ def _move_rows(
 
 
 @inline
-def _first_of_greatest(gains: Any, slack: float) -> int:
+def _first_of_greatest(gains: Any, sums: Any) -> tuple[int, float]:
+    """The first row that ties for the greatest gain, and the width of a tie."""
     greatest = load(gains, 0)
     for j in range(LANES, len(gains), LANES):
         greatest = maximum(greatest, load(gains, j))
-    enough, j = highest(greatest) - slack, 0
+    most = highest(greatest)
+    slack = _TIED * sums[_first_reaching(gains, most)] / (len(sums) - 1)
+    return _first_reaching(gains, most - slack), slack
+
+
+@inline
+def _first_reaching(gains: Any, enough: float) -> int:
+    j = 0
     while not bits(load(gains, j) >= enough):
         j += LANES
     return j + first_bit(bits(load(gains, j) >= enough))

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from covey.data import Rows
+from covey.distances.equal_rows import EqualRows
 from covey.distances.metric import Metric, settle_metric
 from covey.distances.reading import check_square, read_measurable
 from covey.hierarchy.along_edges import merge_along_edges
 from covey.hierarchy.by_matrix import merge_by_matrix
 from covey.hierarchy.centroid import merge_centroids
-from covey.hierarchy.clusters import CENTROID, METHODS, SINGLE, WARD, Clusters
-from covey.hierarchy.dendrogram import Merges, labels_after, linkage_matrix, stable_order
+from covey.hierarchy.clusters import CENTROID, COMPLETE, METHODS, SINGLE, WARD, Clusters
+from covey.hierarchy.dendrogram import Merges, joining, linkage_matrix, stable_order
 from covey.hierarchy.reducible import merge_reducibly
 from covey.hierarchy.spanning import Neighbours, list_length, spanning_tree
 from covey.ops import EUCLIDEAN, Array, to_host
@@ -89,10 +90,12 @@ def build_tree(
     method: str,
     connectivity: sparse.csr_array | None = None,
     report: Report = lambda merges: None,
+    joins: int = 0,
 ) -> np.ndarray:
     """The linkage matrix of transformed rows, on the host.
 
-    It is short if `connectivity`, which is between the rows of positive weight, is in pieces.
+    It is short if `connectivity`, which is between the rows of positive weight, is in pieces,
+    unless `joins` more merges, of whole pieces, make up for that.
     """
     n, code = rows.n, METHODS.index(method)
     rows, kept, weightless = _without_weightless(rows, metric)
@@ -100,7 +103,7 @@ def build_tree(
     if rows.n == 1:
         merges = Merges.empty()
     elif connectivity is not None:
-        merges = _merge_connected(rows, metric, code, connectivity)
+        merges = _merge_connected(rows, metric, code, connectivity, joins)
         report(len(merges.heights))
     elif code == SINGLE:
         merges = _merge_singly(rows, metric, report).by_height()
@@ -154,10 +157,70 @@ def _clusters(rows: Rows, metric: Metric, method: int) -> Clusters:
     return Clusters.of_rows(method, to_host(rows.X), host_weights(rows), metric.distance)
 
 
-def _merge_connected(rows: Rows, metric: Metric, method: int, graph: sparse.csr_array) -> Merges:
+def _merge_connected(
+    rows: Rows, metric: Metric, method: int, graph: sparse.csr_array, joins: int
+) -> Merges:
+    # In a graph of neighbours all the copies of a row link to its first few. Merged one at a time,
+    # each would go through all those links.
+    equal = _equal_neighbours(rows, metric, graph)
+    rows, alike = _without_copies(rows, metric, equal)
+    if rows.n == 1:
+        return alike
+    if len(alike.heights):
+        one, other = (equal.sets[ends] for ends in graph.nonzero())
+        graph = sparse.csr_array((one != other, (one, other)), (rows.n, rows.n))
+        graph.eliminate_zeros()
     edges = sparse.csr_array((np.full(graph.nnz, np.nan), graph.indices, graph.indptr), graph.shape)
     clusters = _clusters(rows, metric, method)
-    return merge_along_edges(clusters, np.arange(rows.n), edges, np.full(rows.n, np.inf))
+    merges = merge_along_edges(clusters, np.arange(rows.n), edges, np.full(rows.n, np.inf))
+    if joins:
+        merges = Merges.chain(merges, _merge_components(rows, metric, clusters).pick(slice(joins)))
+    return Merges.chain(alike, merges.renamed(equal.firsts))
+
+
+def _equal_neighbours(rows: Rows, metric: Metric, graph: sparse.csr_array) -> EqualRows:
+    """The sets of equal rows that edges between them connect."""
+    one, other = graph.nonzero()
+    one, other = one[kept := (one != other) & (not metric.is_given)], other[kept]
+    for column in to_host(rows.X).T if len(one) else ():
+        one, other = one[kept := column[one] == column[other]], other[kept]
+    return EqualRows.of_pairs(one, other, rows.n)
+
+
+def _merge_components(rows: Rows, metric: Metric, clusters: Clusters) -> Merges:
+    """The remaining merges of `clusters` in their order, where any two may merge."""
+    method, live = clusters.method, np.flatnonzero(clusters.masses)
+    masses = clusters.masses[live]
+    if method >= WARD:
+        means = rows.with_values(rows.beside(clusters.X[live]))
+        means = replace(means, weights=rows.beside(masses))
+        return _merge_distinct(means, metric, method, lambda merges: None).renamed(live)
+    members, starts = clusters.members(live)
+    if method == SINGLE:
+        # A spanning tree of the rows contains one of the components.
+        edges = _merge_singly(rows, metric, lambda merges: None).by_height()
+        owners = np.repeat(np.arange(len(live)), np.diff(starts))[np.argsort(members)]
+        first, second = owners[edges.first], owners[edges.second]
+        return edges.pick(joining(first, second, len(live)))
+    if not metric.is_given:
+        return merge_reducibly(rows, metric, clusters, lambda merges: None).by_height()
+    matrix = clusters.X
+    shares = clusters.weights[members] / masses.repeat(np.diff(starts))
+    for _ in range(2):  # by rows, and then by columns
+        if method == COMPLETE:
+            matrix = np.maximum.reduceat(matrix[members], starts[:-1]).T
+        else:
+            matrix = (sparse.csr_array((shares, members, starts)) @ matrix).T
+    return merge_by_matrix(method, np.ascontiguousarray(matrix), masses).by_height().renamed(live)
+
+
+def _without_copies(rows: Rows, metric: Metric, equal: EqualRows) -> tuple[Rows, Merges]:
+    """The first row of each set with their joint weight, and the merges that make the sets."""
+    copies = equal.copies
+    if copies.size:
+        weights = rows.beside(np.bincount(equal.sets, host_weights(rows)))
+        rows = replace(take_rows(rows, metric, equal.firsts), weights=weights)
+    return rows, Merges(copies, equal.firsts[equal.sets[copies]], np.zeros(len(copies)))
 
 
 def _merge_singly(rows: Rows, metric: Metric, report: Report) -> Merges:
@@ -183,20 +246,16 @@ def _merge_distinct(rows: Rows, metric: Metric, method: int, report: Report) -> 
     points = rows.ops.arrange(rows.X, metric.distance, rows.extent)
     firsts = to_host(rows.ops.nearest(points, points, 1, 0.0)[1])[:, 0]
     del points
-    is_first = firsts == np.arange(rows.n)
-    kept, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
-    alike = Merges(copies, firsts[copies], np.zeros(len(copies)))
+    copies = np.flatnonzero(firsts != np.arange(rows.n))
+    equal = EqualRows.of_pairs(copies, firsts[copies], rows.n)
+    rows, alike = _without_copies(rows, metric, equal)
     report(len(copies))
-    if len(kept) == 1:
+    if rows.n == 1:
         return alike
-    if copies.size:
-        sets = labels_after(linkage_matrix(alike, rows.n), rows.n, len(copies))
-        weights = rows.beside(np.bincount(sets, host_weights(rows)))
-        rows = replace(take_rows(rows, metric, kept), weights=weights)
     clusters = _clusters(rows, metric, method)
     if method == CENTROID:
         merges = merge_centroids(rows, clusters)
         report(rows.n - 1)
     else:
         merges = merge_reducibly(rows, metric, clusters, report).by_height()
-    return Merges.chain(alike, merges.renamed(kept))
+    return Merges.chain(alike, merges.renamed(equal.firsts))

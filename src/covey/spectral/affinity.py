@@ -5,28 +5,35 @@ import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import sparse
 
 from covey.data import Rows, read_rows
 from covey.data.containers import place
-from covey.data.graphs import neighbour_graph, read_graph
+from covey.data.graphs import read_graph
 from covey.distances.metric import settle_metric
-from covey.distances.neighbors import search_own_rows
 from covey.distances.reading import Pair, check_square, read_measurable
 from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
 from covey.spectral.kernels import KERNELS, called_affinity, kernel_affinity
+from covey.spectral.neighbours import distinct_neighbours, neighbour_affinity
 
 GIVEN = ("precomputed", "precomputed_nearest_neighbors")
 # A matrix that was computed by dot products in float32 is symmetric only to about this share.
 _ROUNDING = 1e-3
+_SAMPLED_ROWS = 64
 
 
 class Built(NamedTuple):
     matrix: Any  # symmetric: SciPy's CSR, or dense beside the rows
+    links: Any  # the same, between nodes
+    nodes: np.ndarray | None = None  # the node of each row, if some rows share one
     gamma: float | None = None
     pair: Pair | None = None  # the rows, if there are distances between them
+    few: np.ndarray | None = (
+        None  # each row's set of equal rows, if those are no more than clusters
+    )
 
 
 class Affinity:
@@ -60,36 +67,40 @@ class Affinity:
             return nullcontext(read_graph(X, None, device))
         return read_rows(X, job="given", device=device)
 
-    def build(self, rows: Rows) -> Built:
+    def build(self, rows: Rows, n_clusters: int) -> Built:
         if self.kind in GIVEN:
             check_square(rows)
         if self.kind in ("nearest_neighbors", "precomputed_nearest_neighbors"):
             metric = settle_metric(self.metric, self.metric_params, rows)
             rows = metric.transform(rows)
             pair = Pair(rows, rows, metric)
-            return Built(_neighbour_affinity(pair, self.k), pair=None if metric.is_given else pair)
+            graph = neighbour_affinity(pair, self.k, n_clusters)
+            few = graph[2] if graph[1].shape[0] <= n_clusters else None
+            return Built(*graph, pair=None if metric.is_given else pair, few=few)
         if sparse.issparse(rows.X):
-            return Built(_symmetrised(rows))
+            return Built(matrix := _symmetrised(rows), matrix)
         advice = "Use affinity='nearest_neighbors', or a sparse precomputed matrix"
         rows.check_room(2 * rows.n**2, rows.xp.float64, advice)  # the affinities and the operator
         if self.kind == "precomputed":
             _check_affinities(rows.X, rows)
-            return Built(_symmetrised(rows))
+            return Built(matrix := _symmetrised(rows), matrix)
         if callable(self.kind):
             matrix, gamma = called_affinity(rows, self.kind, self.kernel_params), None
         else:
-            options = self.gamma, self.k, self.degree, self.coef0
+            options = self.gamma, self.k, n_clusters, self.degree, self.coef0
             matrix, gamma = kernel_affinity(rows, self.kind, *options)
         _check_affinities(matrix, rows)
-        return Built(matrix, gamma, Pair(rows, rows, settle_metric("euclidean", None, rows)))
+        pair = Pair(rows, rows, settle_metric("euclidean", None, rows))
+        return Built(matrix, matrix, None, gamma, pair, _few_sets(pair, n_clusters))
 
 
-def _neighbour_affinity(pair: Pair, k: int) -> sparse.csr_matrix:
-    """1 where two rows are each among the other's `k` nearest, and 1/2 where only one is."""
-    indices = search_own_rows(pair, min(k, pair.queries.n), include_self=True)[1]
-    halves = to_host(pair.queries.xp.full_like(indices, 0.5, dtype=pair.queries.xp.float64))
-    links = neighbour_graph(halves, to_host(indices), pair.queries.n)
-    return links + links.T
+def _few_sets(pair: Pair, n_clusters: int) -> np.ndarray | None:
+    """`Built.few` for a kernel, whose further eigenvectors would only part equal rows."""
+    rows = pair.queries
+    if len(np.unique(to_host(rows.X[:, 0]))) > n_clusters:
+        return None
+    equal = distinct_neighbours(pair, 2, n_clusters).equal
+    return equal.sets if len(equal.firsts) <= min(n_clusters, rows.n - 1) else None
 
 
 def _check_affinities(matrix: Array, rows: Rows) -> None:
@@ -106,16 +117,23 @@ def _check_affinities(matrix: Array, rows: Rows) -> None:
 def _symmetrised(rows: Rows) -> Any:
     """The mean of a given matrix and its transpose."""
     X, xp = rows.X, rows.xp
+    # An entry near 0 has the rounding errors of the typical ones, which no huge entry may set.
+    sample = X[:: max(1, rows.n // _SAMPLED_ROWS), :]
+    sample = sample.data if sparse.issparse(X) else to_host(sample)
+    typical = float(np.quantile(sample[sample > 0], 0.75, method="lower")) if sample.any() else 0.0
     if sparse.issparse(X):
         mean = sparse.csr_matrix((X + X.T) / 2)
-        gap, largest = abs(X - X.T).max(), X.max()
+        excess = (abs(X - X.T) - _ROUNDING * mean).max()
     else:
         mean = xp.astype(X, xp.float64, copy=True)
         mean += X.T
         mean /= 2
-        gaps = [xp.max(xp.abs(mean[b, :] - X[b, :])) for b in row_blocks(X, rows.n, rows.n)]
-        gap, largest = 2 * float(xp.max(xp.stack(gaps))), rows.extent.largest
-    if gap > _ROUNDING * largest:
+        excesses = [
+            xp.max(2 * xp.abs(mean[b, :] - X[b, :]) - _ROUNDING * mean[b, :])
+            for b in row_blocks(X, rows.n, rows.n)
+        ]
+        excess = float(xp.max(xp.stack(excesses)))
+    if excess > _ROUNDING * typical:
         message = "The affinities are not symmetric, so X was averaged with its transpose."
         warnings.warn(message, stacklevel=4)
     return mean

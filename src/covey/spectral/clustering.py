@@ -1,24 +1,21 @@
 """Spectral clustering by the normalised cut."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, Self
 
-from scipy import sparse
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from covey.data import Random, Rows
+from covey.data import Random
 from covey.estimator import Estimator, check_cluster_count
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, backend_for
+from covey.ops import Array
 from covey.ops.blas import one_blas_thread
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
 from covey.spectral.affinity import GIVEN, Affinity
-from covey.spectral.assignment import METHODS, assign
-from covey.spectral.components import gather_components, ranked_by_size
-from covey.spectral.eigensolver import Eigenpairs, Limits, top_eigenpairs
-from covey.spectral.graph import Graph, dense_graph, sparse_graph
+from covey.spectral.assignment import METHODS
+from covey.spectral.eigensolver import Eigenpairs, Limits
+from covey.spectral.partition import Partitioner
 
 
 class SpectralClustering(ClusterMixin, Estimator):
@@ -37,7 +34,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         The starts that "kmeans" tries.
     gamma : float, optional
         The kernel's coefficient. "rbf" and "laplacian" by default take it from the mean distance
-        to the `n_neighbors`-th nearest row.
+        to the `n_neighbors`-th nearest distinct row, leaving out remote rows.
     affinity : str or callable, default="auto"
         "auto" is "nearest_neighbors", a sparse graph in linear memory, unless `gamma` is given,
         when it is "rbf". With "precomputed", `X` is a dense or sparse matrix of affinities, and
@@ -45,7 +42,8 @@ class SpectralClustering(ClusterMixin, Estimator):
         "chi2", "cosine", "linear", "poly" and "sigmoid", and a function of two rows, make a dense
         matrix of n by n.
     n_neighbors : int, default=10
-        The nearest rows that each row is joined to, itself included; at most all of them.
+        The nearest rows that each row is joined to, itself included; at most all of them. Equal
+        rows count once, and get one label.
     eigen_tol : float or "auto", default="auto"
         The largest residual of an eigenvector. "auto" sets it by the gaps between eigenvalues.
     assign_labels : {"kmeans", "discretize", "cluster_qr"}, default="kmeans"
@@ -170,28 +168,19 @@ class SpectralClustering(ClusterMixin, Estimator):
             self._progress(None, "product") as progress,
             one_blas_thread(),
         ):
-            matrix, gamma, pair = affinity.build(given)
+            built, xp = affinity.build(given, k), given.xp
             check_cluster_count(k, given)
-            xp, rows = given.xp, _without_columns(given)
-            graph = (sparse_graph if sparse.issparse(matrix) else dense_graph)(matrix, rows)
-            components = numbered_by_first_row(xp.take(graph.components, graph.nodes))
-            count = int(xp.max(components)) + 1
-            if count >= k:
-                labels = gather_components(ranked_by_size(components, rows), k, rows, pair)
-                found = Eigenpairs(xp.ones(k, dtype=xp.float64, device=rows.device), None)
-            else:
-                wanted = max(1, min(size, rows.n) - count)
-                found = _embed(graph, count, wanted, limits, rows, random, progress.update)
-                labels = assign(method, found.vectors, k, runs, rows, random)
-            _warn_of_doubts(found, count, k)
+            partitioner = Partitioner(k, size, method, runs, limits, random, progress.update)
+            labels, found, count = partitioner.partition(built, given)
+            _warn_of_doubts(found, count, k if built.few is None else int(built.few.max()) + 1, k)
             self._store(
                 X,
                 given,
                 labels_=given.result(numbered_by_first_row(labels)),
-                affinity_matrix_=given.result(matrix),
+                affinity_matrix_=given.result(built.matrix),
                 eigenvalues_=given.result(xp.clip(1 - found.values, min=0.0)),
                 n_connected_components_=count,
-                gamma_=gamma,
+                gamma_=built.gamma,
                 n_iter_=found.products,
                 converged_=found.converged,
             )
@@ -212,27 +201,10 @@ class SpectralClustering(ClusterMixin, Estimator):
         return Limits(check_number("eigen_tol", self.eigen_tol, at_least=0), products)
 
 
-def _without_columns(given: Rows) -> Rows:
-    """Rows that only give the work on the graph its size, its device and its backend."""
-    X = given.xp.zeros((given.n, 1), dtype=given.xp.float64, device=given.device)
-    return replace(given, X=X, ops=backend_for(X, "centres"))
-
-
-def _embed(
-    graph: Graph, count: int, wanted: int, limits: Limits, rows: Rows, random: Random, tick: Any
-) -> Eigenpairs:
-    """The random walk's eigenvectors by row: one for each component, and `wanted` more."""
-    xp, roots = rows.xp, graph.roots[:, None]
-    steps = xp.astype(graph.components[:, None] == rows.arange(count), xp.float64)
-    steps /= xp.linalg.vector_norm(steps * roots, axis=0)
-    found = top_eigenpairs(graph, steps * roots, wanted, limits, rows, random, tick)
-    return found._replace(
-        values=xp.concat([xp.ones_like(steps[0, :]), found.values]),
-        vectors=xp.take(xp.concat([steps, found.vectors / roots], axis=1), graph.nodes, axis=0),
-    )
-
-
-def _warn_of_doubts(found: Eigenpairs, components: int, k: int) -> None:
+def _warn_of_doubts(found: Eigenpairs, components: int, distinct: int, k: int) -> None:
+    if distinct < k:
+        message = f"X has only {distinct} distinct rows, fewer than n_clusters={k}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if not found.converged:
         message = (
             f"The eigenvectors have not converged: after {found.products} products a residual is "

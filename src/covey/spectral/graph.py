@@ -18,6 +18,8 @@ from covey.ops.arrays import row_blocks
 from covey.ops.rounds import components_by_rounds
 from covey.spectral.multilevel import Multilevel, Product, coarsened, product_with
 
+_LARGEST = 1e100
+
 
 class Graph(NamedTuple):
     """Its arrays are on the working device, and go by nodes, which are the rows reordered."""
@@ -30,12 +32,17 @@ class Graph(NamedTuple):
     coarsen: Callable[[int], Multilevel | None] = lambda least_hops: None  # as `coarsened`
 
 
+def _unit(largest: float) -> float:
+    """A divisor under which degrees do not overflow, and one huge link makes no other underflow."""
+    return largest / _LARGEST if largest > _LARGEST else min(largest, 1.0) or 1.0
+
+
 def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
     """The graph of a symmetric SciPy matrix. Its one pass of preparation is on the host."""
     xp = rows.xp
     links = sparse.csr_array(affinity - sparse.diags_array(affinity.diagonal()))
     links.eliminate_zeros()
-    links = links / (links.data.max() if links.nnz else 1.0)
+    links = links / _unit(links.data.max(initial=0.0))
     if (lone := links.sum(axis=1) == 0).any():
         links = links + sparse.diags_array(lone.astype(float))
     # With neighbours close in memory, a product finds most of what it gathers in the cache.
@@ -59,15 +66,18 @@ def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
     )
 
 
-def dense_graph(affinity: Array, rows: Rows) -> Graph:
-    """The graph of a symmetric matrix on the rows' device, which it copies."""
+def dense_graph(affinity: Array, rows: Rows, kept: Array | None = None) -> Graph:
+    """The graph of a symmetric matrix on the rows' device, or of its `kept` rows. It is copied."""
     xp, n, nodes = rows.xp, rows.n, rows.arange(rows.n)
     blocks = list(row_blocks(affinity, n, n))
-    links = xp.astype(affinity, xp.float64, copy=True)
-    links /= float(xp.max(links)) or 1.0
+    links = xp.empty((n, n), dtype=xp.float64, device=rows.device)
+    for block in blocks:
+        part = affinity[block, :] if kept is None else affinity[kept[block, None], kept[None, :]]
+        links[block, :] = xp.where(nodes[block, None] == nodes, 0.0, part)
+    links /= _unit(float(xp.max(links)))
     for block in blocks:
         own = nodes[block, None] == nodes
-        others = xp.where(own, 0.0, links[block, :])
+        others = links[block, :]
         links[block, :] = xp.where(own & xp.all(others == 0, axis=1, keepdims=True), 1.0, others)
 
     def least_label(labels: Array) -> Array:

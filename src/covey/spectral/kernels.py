@@ -3,26 +3,30 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from covey.data import Rows
 from covey.distances.metric import settle_metric
-from covey.distances.neighbors import search_own_rows
 from covey.distances.reading import Pair
 from covey.distances.transforms import unit_length
 from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
+from covey.spectral.neighbours import distinct_neighbours
 
 KERNELS = ("rbf", "laplacian", "chi2", "cosine", "linear", "poly", "polynomial", "sigmoid")
+_REMOTE = 10.0  # a distance to neighbours, over the one that nine rows in ten are within
 
 
 def kernel_affinity(
-    rows: Rows, name: str, gamma: float | None, k: int, degree: float, coef0: float
+    rows: Rows, name: str, gamma: float | None, k: int, n_clusters: int, degree: float, coef0: float
 ) -> tuple[Array, float | None]:
     """The dense matrix of one of `KERNELS`, and the gamma that it used."""
     xp = rows.xp
     if name in ("rbf", "laplacian"):
         metric = settle_metric("sqeuclidean" if name == "rbf" else "manhattan", None, rows)
         if gamma is None:
-            gamma = _gamma_from_neighbours(Pair(rows, rows, metric), k) / (1 + (name == "rbf"))
+            power = 2 if name == "rbf" else 1
+            gamma = _gamma_from_neighbours(Pair(rows, rows, metric), k, n_clusters, power) / power
         matrix = rows.ops.pairwise(rows.X, rows.X, metric.distance, xp.float64)
     else:
         X = xp.astype(rows.X, xp.float64, copy=False)
@@ -51,16 +55,17 @@ def called_affinity(rows: Rows, function: Callable[..., float], params: dict[str
     return matrix
 
 
-def _gamma_from_neighbours(pair: Pair, k: int) -> float:
-    """One over the mean distance from a row to its `k`-th nearest, itself included.
+def _gamma_from_neighbours(pair: Pair, k: int, n_clusters: int, power: int) -> float:
+    """One over the mean distance from a distinct row to its `k`-th nearest, itself included.
 
-    Where copies fill those places, the search widens until it gets past them.
+    The distances are lengths to the given `power`. Remote rows are left out of the mean.
     """
-    n, xp = pair.queries.n, pair.queries.xp
-    reach = float(xp.mean(search_own_rows(pair, min(k, n), include_self=True)[0][:, -1]))
-    if reach == 0:
-        return _gamma_from_neighbours(pair, 4 * k) if k < n else 0.0
-    return 1 / reach
+    # A list of all the rows would end at the most remote one.
+    k = max(2, min(k, pair.queries.n - 1)) if k > 1 else 4
+    reaches = distinct_neighbours(pair, k, n_clusters).distances[:, -1]
+    usual = np.quantile(reaches, 0.9, method="lower")
+    reach = float(reaches[reaches <= _REMOTE**power * usual].mean())
+    return 1 / reach if reach else 0.0
 
 
 def _chi_squares(X: Array, rows: Rows) -> Array:

@@ -1,0 +1,122 @@
+"""From a matrix of affinities to labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from covey.data import Random, Rows
+from covey.labels import numbered_by_first_row
+from covey.ops import Array, backend_for, to_host
+from covey.spectral.affinity import Built
+from covey.spectral.assignment import assign
+from covey.spectral.components import gather_components, ranked_by_size
+from covey.spectral.eigensolver import Eigenpairs, Limits, top_eigenpairs
+from covey.spectral.graph import Graph, dense_graph, sparse_graph
+
+_SMALL = 0.1  # a component, as a share of the mean size of a cluster
+# The share of the eigenvectors' variance that may stay within clusters. Across a bottleneck they
+# are nearly steps. Halving an even strip, the best cut that has none, leaves 1 - 8 / pi^2 = 0.19.
+_CLEAR_CUT = 0.15
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """The settings of a fit, apart from its affinity."""
+
+    k: int
+    size: int  # of the embedding
+    method: str
+    runs: int
+    limits: Limits
+    random: Random
+    tick: Callable[[int], object]
+
+    def partition(self, built: Built, given: Rows) -> tuple[Array, Eigenpairs, int]:
+        """The labels, the eigenvalues that gave them, and the number of components."""
+        xp, k, rows = given.xp, self.k, _without_columns(given, given.n)
+        nodes = np.arange(given.n) if built.nodes is None else built.nodes
+        graph = _graph(built.links, nodes, given)
+        ranks = ranked_by_size(numbered_by_first_row(xp.take(graph.components, graph.nodes)), rows)
+        sizes = np.bincount(host_ranks := to_host(ranks))
+        count, large = len(sizes), int(np.sum(sizes >= _SMALL * given.n / k))
+        ones = xp.ones(k, dtype=xp.float64, device=rows.device)
+        if built.few is not None:
+            return rows.beside(built.few), Eigenpairs(ones[: min(count, k)], None), count
+        is_large = host_ranks < large
+        kept = np.unique(nodes[is_large]) if large < min(count, k) else nodes[:0]
+        if len(kept) > k and 2 * is_large.sum() > given.n:
+            del graph  # its memory
+            graph = _graph(built.links, kept.searchsorted(nodes[is_large]), given, kept)
+            cut, found, taken = self._cut_large(graph, large, count - large, given)
+            ranks += taken - large
+            ranks[rows.beside(is_large)] = cut
+            found = found._replace(values=xp.concat([ones[: k - taken], found.values]))
+            return gather_components(ranks, k, rows, built.pair), found, count
+        if count >= k:
+            return gather_components(ranks, k, rows, built.pair), Eigenpairs(ones, None), count
+        found = self._embed(graph, count, given)
+        return assign(self.method, found.vectors, k, self.runs, rows, self.random), found, count
+
+    def _cut_large(
+        self, graph: Graph, large: int, small: int, given: Rows
+    ) -> tuple[Array, Eigenpairs, int]:
+        """Cut the large components into as many clusters as are clear, and return that number.
+
+        Cutting off a small component costs nothing, so it would else always take a cluster first.
+        """
+        xp, rows = given.xp, _without_columns(given, graph.nodes.shape[0])
+        found, least = self._embed(graph, large, given), max(large, self.k - small)
+        for taken in range(self.k, least - 1, -1):
+            width = max(found.values.shape[0] - (self.k - taken), large + 1)
+            if taken == large:
+                labels, width = xp.take(graph.components, graph.nodes), large
+                break
+            vectors = found.vectors[:, :width]
+            labels = assign(self.method, vectors, taken, self.runs, rows, self.random)
+            if _share_within(vectors[:, large : min(taken, width)], labels, graph) < _CLEAR_CUT:
+                break
+        return labels, found._replace(values=found.values[:width]), taken
+
+    def _embed(self, graph: Graph, count: int, given: Rows) -> Eigenpairs:
+        """The random walk's eigenvectors by row: one for each of `count` components, and more."""
+        xp, roots = given.xp, graph.roots[:, None]
+        nodes = _without_columns(given, roots.shape[0])
+        steps = xp.astype(graph.components[:, None] == nodes.arange(count), xp.float64)
+        steps /= xp.linalg.vector_norm(steps * roots, axis=0)
+        wanted = max(1, min(self.size, nodes.n) - count)
+        found = top_eigenpairs(
+            graph, steps * roots, wanted, self.limits, nodes, self.random, self.tick
+        )
+        return found._replace(
+            values=xp.concat([xp.ones_like(steps[0, :]), found.values]),
+            vectors=xp.take(xp.concat([steps, found.vectors / roots], axis=1), graph.nodes, axis=0),
+        )
+
+
+def _graph(links: Any, nodes: np.ndarray, given: Rows, kept: np.ndarray | None = None) -> Graph:
+    """The graph of `links`, or of its `kept` nodes, for rows that lie at `nodes` of it."""
+    rows = _without_columns(given, links.shape[0] if kept is None else len(kept))
+    if sparse.issparse(links):
+        graph = sparse_graph(links if kept is None else links[kept][:, kept], rows)
+    else:
+        graph = dense_graph(links, rows, None if kept is None else rows.beside(kept))
+    return graph._replace(nodes=rows.xp.take(graph.nodes, rows.beside(nodes)))
+
+
+def _without_columns(given: Rows, n: int) -> Rows:
+    """Rows that only give the work on the graph its size, its device and its backend."""
+    X = given.xp.zeros((n, 1), dtype=given.xp.float64, device=given.device)
+    return replace(given, X=X, ops=backend_for(X, "centres"))
+
+
+def _share_within(vectors: Array, labels: Array, graph: Graph) -> float:
+    """The mean share of the vectors' variance that is within clusters, with nodes by degree."""
+    nodes, firsts = np.unique(to_host(graph.nodes), return_index=True)
+    degrees, labels = to_host(graph.roots)[nodes] ** 2, to_host(labels)[firsts]
+    volumes = np.bincount(labels, degrees)
+    # Each vector has a mean of 0 and a sum of squares of 1.
+    sums = np.array([np.bincount(labels, degrees * v) for v in to_host(vectors)[firsts].T])
+    return 1 - float((sums[:, volumes > 0] ** 2 / volumes[volumes > 0]).sum(axis=1).mean())
