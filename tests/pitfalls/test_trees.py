@@ -58,6 +58,16 @@ def test_a_small_component_takes_a_cluster_only_if_no_cut_is_clear(backend):
     assert sorted(np.bincount(labels)) == [12, 300, 300]
 
 
+def test_faintly_linked_rows_take_no_cluster(backend):
+    X, truth = make_blobs(300, centers=[[0, 0], [6, 0], [0, 6]], random_state=1)
+    X = np.r_[X, [[-7, -7], [-7, -7.1], [15, 0], [15.1, 0]]]
+    affinities = np.exp(-cdist(X, X, "sqeuclidean"))
+    for given, options in (X, {"gamma": 1}), (affinities, {"affinity": "precomputed"}):
+        model = SpectralClustering(3, random_state=0, n_init=3, **options).fit(backend.array(given))
+        assert model.n_connected_components_ == 1
+        assert adjusted_rand_score(np.r_[truth, 0, 0, 1, 1], host(model.labels_)) > 0.97
+
+
 def test_a_huge_distance_makes_no_ties_in_diana(backend):
     X = np.r_[np.arange(10.0), 100 + np.arange(10.0)][:, None]
     distances = cdist(X, X)

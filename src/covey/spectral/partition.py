@@ -20,6 +20,7 @@ _SMALL = 0.1  # a component, as a share of the mean size of a cluster
 # The share of the eigenvectors' variance that may stay within clusters. Across a bottleneck they
 # are nearly steps. Halving an even strip, the best cut that has none, leaves 1 - 8 / pi^2 = 0.19.
 _CLEAR_CUT = 0.15
+_MOST_RETRIES = 4
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,49 @@ class Partitioner:
             ranks += taken - large
             ranks[rows.beside(is_large)] = cut
             found = found._replace(values=xp.concat([ones[: k - taken], found.values]))
-            return gather_components(ranks, k, rows, built.pair), found, count
+            del graph
+            labels = gather_components(ranks, k, rows, built.pair)
+            return *self._without_dangling(built, nodes, labels, found, is_large, given), count
         if count >= k:
             return gather_components(ranks, k, rows, built.pair), Eigenpairs(ones, None), count
         found = self._embed(graph, count, given)
-        return assign(self.method, found.vectors, k, self.runs, rows, self.random), found, count
+        del graph
+        labels = assign(self.method, found.vectors, k, self.runs, rows, self.random)
+        return *self._without_dangling(built, nodes, labels, found, is_large, given), count
+
+    def _without_dangling(
+        self,
+        built: Built,
+        nodes: np.ndarray,
+        labels: Array,
+        found: Eigenpairs,
+        is_large: np.ndarray,
+        given: Rows,
+    ) -> tuple[Array, Eigenpairs]:
+        """Set aside small clusters of the large components, if the rest has `k` clear clusters.
+
+        A few rows with only faint links to the others are nearly a component, and as cheap to cut.
+        """
+        k, cut, left = self.k, to_host(labels), np.arange(given.n)
+        for _ in range(_MOST_RETRIES):
+            is_small = (np.bincount(cut) < _SMALL * given.n / k)[cut]
+            if not (is_small & is_large[left]).any():
+                break
+            left = left[~is_small & is_large[left]]
+            if len(kept := np.unique(nodes[left])) <= k:
+                break
+            graph = _graph(built.links, kept.searchsorted(nodes[left]), given, kept)
+            if (count := int(given.xp.max(graph.components)) + 1) >= k:
+                break
+            again, rows = self._embed(graph, count, given), _without_columns(given, len(left))
+            cut = to_host(assign(self.method, again.vectors, k, self.runs, rows, self.random))
+            share = _share_within(
+                again.vectors[:, count : min(k, again.values.shape[0])], cut, graph
+            )
+            del graph
+            if np.bincount(cut, minlength=k).min() >= _SMALL * given.n / k and share < _CLEAR_CUT:
+                return _by_strongest_links(built, left, cut, k, given), again
+        return labels, found
 
     def _cut_large(
         self, graph: Graph, large: int, small: int, given: Rows
@@ -94,6 +133,23 @@ class Partitioner:
             values=xp.concat([xp.ones_like(steps[0, :]), found.values]),
             vectors=xp.take(xp.concat([steps, found.vectors / roots], axis=1), graph.nodes, axis=0),
         )
+
+
+def _by_strongest_links(
+    built: Built, labelled: np.ndarray, cut: np.ndarray, k: int, given: Rows
+) -> Array:
+    """`cut` for the `labelled` rows, and for each other the cluster it has most affinity to."""
+    labels, members = np.full(given.n, k), np.zeros((given.n, k))
+    labels[labelled], members[labelled, cut] = cut, 1.0
+    is_sparse, others = sparse.issparse(built.matrix), np.flatnonzero(labels == k)
+    votes = to_host(built.matrix @ (members if is_sparse else given.beside(members)))
+    if built.nodes is not None:  # equal rows vote together
+        totals = np.zeros_like(votes)
+        np.add.at(totals, built.nodes, votes)
+        votes = totals[built.nodes]
+    # A row with no link to any cluster is placed as a component is.
+    labels[others] = np.where(votes[others].any(axis=1), votes[others].argmax(axis=1), k + others)
+    return gather_components(given.beside(labels), k, _without_columns(given, given.n), built.pair)
 
 
 def _graph(links: Any, nodes: np.ndarray, given: Rows, kept: np.ndarray | None = None) -> Graph:
