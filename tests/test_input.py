@@ -154,8 +154,9 @@ class MaskedStore:
         (MASKED.astype(np.float16), 1000),
         (da.from_array(MASKED, chunks=(4, 9)), None),
         (MaskedStore(), None),
+        (MaskedStore(), 1000),
     ],
-    ids=["list", "tuple", "constant", "over the budget", "dask", "store"],
+    ids=["list", "tuple", "constant", "over the budget", "dask", "store", "streamed store"],
 )
 def test_masked_rows_are_refused(values, budget):
     refused = pytest.raises(ValueError, match="X has a masked value at row 5, column 2")

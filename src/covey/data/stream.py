@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.config import get_config
 from covey.data.blocks import Part, call_on_block
+from covey.data.containers import refuse_masked
 from covey.ops import Array, namespace
 from covey.ops.dispatch import sent_ahead
 
@@ -68,4 +69,6 @@ class Stream:
         self._notes.clear()
 
     def _slice(self, start: Any, stop: Any) -> np.ndarray:
-        return np.asarray(self._array[int(start) : int(stop)])
+        values = self._array[int(start) : int(stop)]
+        refuse_masked(values, "X", int(start))
+        return np.asarray(values)

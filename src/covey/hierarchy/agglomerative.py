@@ -1,7 +1,6 @@
 """Agglomerative clustering (AGNES)."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.base import ClusterMixin
 from covey.data import Rows
 from covey.data.containers import as_array
 from covey.distances.reading import read_measurable
-from covey.estimator import Estimator, check_cluster_count
+from covey.estimator import Estimator, check_cluster_count, warn
 from covey.hierarchy.clusters import METHODS
 from covey.hierarchy.dendrogram import labels_after, merges_below
 from covey.hierarchy.tree import build_tree, host_weights, settle_for_linkage
@@ -148,7 +147,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
                     f"The connectivity graph has {pieces} connected components, more than "
                     f"n_clusters={k}, so the nearest ones were joined. More edges would connect it."
                 )
-                warnings.warn(message, stacklevel=2)
+                warn(message)
             rows = metric.transform(given)
             tree = build_tree(rows, metric, method, graph, progress.update, joins)
             if k is None:

@@ -1,6 +1,5 @@
 """Balanced iterative reducing and clustering using hierarchies."""
 
-import warnings
 from typing import Any, Self
 
 from array_api_compat import is_dask_array
@@ -8,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 
 from covey.data import Rows, read_rows
-from covey.estimator import Estimator
+from covey.estimator import Estimator, warn
 from covey.hierarchy.agglomerative import AgglomerativeClustering
 from covey.hierarchy.feature_tree import FeatureTree, new_tree, subclusters, with_rows
 from covey.hierarchy.representatives import labels_of_nearest
@@ -235,7 +234,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
                 f"Birch found only {len(means)} subclusters, fewer than n_clusters={k}. "
                 "A smaller threshold would find more."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         return rows.arange(len(means))
 
 

@@ -1,6 +1,5 @@
 """k-medoids: centres that are rows, under any metric."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from covey.data import Random, Rows, read_array
 from covey.distances.metric import settle_metric
 from covey.distances.reading import check_square, read_measurable
-from covey.estimator import check_cluster_count
+from covey.estimator import check_cluster_count, warn
 from covey.ops import Array
 from covey.parameters import check_choice, check_integer
 from covey.partition.dissimilarities import NOISE, Dissimilarities, greedy_medoids
@@ -147,7 +146,7 @@ class KMedoids(MetricModel):
                 best = other if bool(other.cost < best.cost * (1 - NOISE)) else best
             if max_iter and not best.converged:
                 message = f"Swaps still lowered the cost after max_iter={max_iter} passes."
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                warn(message, ConvergenceWarning)
             indices = xp.take(kept, best.medoids)
             centres = None if metric.is_given else given.values_at(indices)
             self._store_nearest(

@@ -1,7 +1,6 @@
 """Mixtures of Gaussians."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -11,7 +10,7 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from covey.data import Random, Rows, read_rows
-from covey.estimator import Estimator, check_cluster_count
+from covey.estimator import Estimator, check_cluster_count, warn
 from covey.ops import Array, namespace, to_host
 from covey.ops.arrays import move
 from covey.ops.contracts.mixtures import Gaussians
@@ -179,7 +178,7 @@ class GaussianMixture(DensityMixin, Estimator):
             best = reduce(_likelier, results)
             if max_iter and not best.converged:
                 message = f"EM did not converge in max_iter={max_iter} steps. Raise it, or tol."
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                warn(message, ConvergenceWarning)
             weights, means, covariances, factors = best.mixture
             self._store(
                 X,

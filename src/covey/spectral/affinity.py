@@ -1,7 +1,6 @@
 """A user's choice of affinity, and the matrix that it makes of their input."""
 
 import math
-import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from covey.data.containers import place
 from covey.data.graphs import read_graph
 from covey.distances.metric import settle_metric
 from covey.distances.reading import Pair, check_square, read_measurable
+from covey.estimator import warn
 from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
@@ -135,5 +135,5 @@ def _symmetrised(rows: Rows) -> Any:
         excess = float(xp.max(xp.stack(excesses)))
     if excess > _ROUNDING * typical:
         message = "The affinities are not symmetric, so X was averaged with its transpose."
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     return mean

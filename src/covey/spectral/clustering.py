@@ -1,13 +1,12 @@
 """Spectral clustering by the normalised cut."""
 
-import warnings
 from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from covey.data import Random
-from covey.estimator import Estimator, check_cluster_count
+from covey.estimator import Estimator, check_cluster_count, warn
 from covey.labels import numbered_by_first_row
 from covey.ops import Array
 from covey.ops.blas import one_blas_thread
@@ -204,16 +203,16 @@ class SpectralClustering(ClusterMixin, Estimator):
 def _warn_of_doubts(found: Eigenpairs, components: int, distinct: int, k: int) -> None:
     if distinct < k:
         message = f"X has only {distinct} distinct rows, fewer than n_clusters={k}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)
     if not found.converged:
         message = (
             f"The eigenvectors have not converged: after {found.products} products a residual is "
             f"still {found.residual:.1e}. Raise max_iter or eigen_tol."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)
     if components > k > 1:
         message = (
             f"The graph has {components} components, more than n_clusters={k}, so the smaller ones "
             "were added to the largest. More neighbours or a smaller gamma would connect it."
         )
-        warnings.warn(message, stacklevel=3)
+        warn(message)
