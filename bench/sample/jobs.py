@@ -45,7 +45,7 @@ class Job(NamedTuple):
     peers: dict[str, Callable]  # with none, the portable path is the peer
 
 
-def with_intelex(entrant, most_rows=math.inf):
+def with_intelex(entrant, most_rows):
     """intelex has no build for the newest Python, and takes no part where it is not installed."""
 
     def enter(case):
@@ -55,11 +55,11 @@ def with_intelex(entrant, most_rows=math.inf):
     return enter
 
 
-def shared(work, entrant, intelex=False, **others):
+def shared(work, entrant, intelex_rows=0, **others):
     """A job that scikit-learn spells as covey does. `entrant` takes the library first."""
     peers = {"scikit-learn": lambda case: entrant(SKLEARN, case)}
-    if intelex:
-        peers["intelex"] = with_intelex(entrant)
+    if intelex_rows:
+        peers["intelex"] = with_intelex(entrant, intelex_rows)
     return Job(work, lambda case: entrant(covey, case), peers | others)
 
 
@@ -159,14 +159,18 @@ JOBS = {
     "Lloyd": shared(
         passes(20),
         fitting(lambda m, c: m.KMeans(c.k, init=c.start, max_iter=20, tol=0), weighted=True),
-        intelex=True,
+        intelex_rows=math.inf,
         faiss=package("faiss", _faiss_lloyd),
     ),
     "KMeans": shared(
-        passes(150), fitting(lambda m, c: m.KMeans(c.k, random_state=0), True), intelex=True
+        passes(150),
+        fitting(lambda m, c: m.KMeans(c.k, random_state=0), True),
+        intelex_rows=math.inf,
     ),
-    "KMeans.unrefined": shared(passes(150), fitting(_unrefined, weighted=True), intelex=True),
-    "KMeans.predict": shared(passes(5), applying(_one_step), intelex=True),
+    "KMeans.unrefined": shared(
+        passes(150), fitting(_unrefined, weighted=True), intelex_rows=math.inf
+    ),
+    "KMeans.predict": shared(passes(5), applying(_one_step), intelex_rows=math.inf),
     "KMeans.transform": shared(
         lambda n, d, k: n * (k + 10) * (10 + d / 30), applying(_one_step, "transform")
     ),
@@ -196,7 +200,7 @@ JOBS = {
     "DBSCAN": shared(
         searches,
         fitting(_dbscan, weighted=True),
-        intelex=with_intelex(fitting(_dbscan, True), most_rows=50_000),  # it compares all pairs
+        intelex_rows=50_000,  # it compares all pairs
     ),
     "DBSCAN.predict": own(pairs(5, 2), applying(_dbscan)),
     "HDBSCAN": shared(

@@ -78,6 +78,7 @@ class Affinity:
             few = graph[2] if graph[1].shape[0] <= n_clusters else None
             return Built(*graph, pair=None if metric.is_given else pair, few=few)
         if sparse.issparse(rows.X):
+            _check_stored_affinities(rows.X.tocoo())
             return Built(matrix := _symmetrised(rows), matrix)
         advice = "Use affinity='nearest_neighbors', or a sparse precomputed matrix"
         rows.check_room(2 * rows.n**2, rows.xp.float64, advice)  # the affinities and the operator
@@ -112,6 +113,14 @@ def _check_affinities(matrix: Array, rows: Rows) -> None:
     if least < 0:
         where = place(divmod(int(xp.argmin(matrix)), rows.n))
         raise ValueError(f"Negative values in data: the affinity at {where} is {least:g}.")
+
+
+def _check_stored_affinities(matrix: sparse.coo_array) -> None:
+    bad = np.flatnonzero((matrix.data < 0) | np.isinf(matrix.data))
+    if bad.size:
+        value, where = matrix.data[bad[0]], place((matrix.row[bad[0]], matrix.col[bad[0]]))
+        cause = "Negative values in data" if value < 0 else "X contains infinity"
+        raise ValueError(f"{cause}: the affinity at {where} is {value:g}.")
 
 
 def _symmetrised(rows: Rows) -> Any:

@@ -151,12 +151,14 @@ def _screen(
 @triton.jit
 def _visit(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.tuple:
     traits, last_cost, last_row = job
-    reach, best = state
+    best = state[1]
     lanes, places = tl.arange(0, search.depth)[:, None], run_from(search, first)
     if search.filtered:
         scores, error = tile_scores(search, first)
     else:
         scores, error = tile_keys(search, first), None
+    # Computed again after the scores, so that it takes no registers during their product.
+    reach, best = _with_reach(search, traits, best)
     rivals = tl.load(traits.groups + places) != tl.load(traits.groups + own_points(search))[None, :]
     rivals &= (places < search.targets.n) & (scores <= ceiling_of(search, reach, error)[None, :])
     while any_of(first_of(rivals) < search.depth):
