@@ -157,4 +157,4 @@ def test_errors_name_their_cause():
     with pytest.raises(ValueError, match="ward linkage needs rows and a Euclidean metric"):
         linkage(X, "ward", "cosine")
     with pytest.raises(ValueError, match="symmetric"):
-        linkage(np.triu(cdist(X, X)), "average", "precomputed")
+        linkage(cdist(X, X) + np.triu(cdist(X, X)), "average", "precomputed")

@@ -76,9 +76,8 @@ class CURE(ClusterMixin, Estimator):
     representatives_: Array
     representative_labels_: Array
     outlier_indices_: Array
-    _prototypes: tuple[
-        Array, Array
-    ]  # the points that `predict` compares rows with, and their labels
+    _prototypes: Array  # the points that `predict` compares rows with
+    _prototype_labels: Array
 
     def __init__(
         self,
@@ -150,7 +149,8 @@ class CURE(ClusterMixin, Estimator):
                 representatives_=rows.result(points),
                 representative_labels_=rows.result(point_labels),
                 outlier_indices_=rows.result(outliers),
-                _prototypes=tuple(map(rows.result, prototypes)),
+                _prototypes=rows.result(prototypes[0]),
+                _prototype_labels=rows.result(prototypes[1]),
             )
         return self
 
@@ -169,8 +169,9 @@ class CURE(ClusterMixin, Estimator):
         """
         self._check_fitted()
         # A model stored before there were prototypes has only its representatives.
-        prototypes = getattr(
-            self, "_prototypes", (self.representatives_, self.representative_labels_)
+        prototypes = (
+            getattr(self, "_prototypes", self.representatives_),
+            getattr(self, "_prototype_labels", self.representative_labels_),
         )
         count = prototypes[0].shape[0]
         with read_rows(

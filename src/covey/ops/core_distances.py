@@ -36,28 +36,26 @@ def by_lists(
     weights: Array | None,
 ) -> CoreNeighbors:
     """`Backend.core_neighbors` of the rows `X`. Only those whose lists fall short search again."""
-    xp, n, device = namespace(X), X.shape[0], getattr(X, "device", "cpu")
-    keys = xp.empty((n, k), dtype=xp.float64, device=device)
-    rows, cores = xp.empty_like(keys, dtype=xp.int64), xp.empty_like(keys[:, 0])
-    usual = 1.0 if weights is None else float(to_host(xp.sort(weights)[weights.shape[0] // 2]))
-    length = max(k, math.ceil(min(enough / usual, n_targets)))
-    is_open = xp.ones(n, dtype=xp.bool, device=device)
-    while (pending := xp.nonzero(is_open)[0]).shape[0]:
+    xp = namespace(X)
+
+    def search(X: Array, length: int) -> CoreNeighbors:
         size, parts = max(1, get_config().memory_budget // (_BYTES_PER_ENTRY * length)), []
-        for start in range(0, pending.shape[0], size):
-            chosen = pending[start : min(start + size, pending.shape[0])]
-            block = X[chosen] if sparse.issparse(X) else xp.take(X, chosen, axis=0)
+        for start in range(0, X.shape[0], size):
+            block = X[start : min(start + size, X.shape[0]), :]
             found = nearest(arrange_beside(block, targets), targets, length)
             core = core_keys_of(*found, enough, weights)
             # A list that ends early or at infinity already holds all that there is to find.
-            is_short = xp.isinf(core) & xp.isfinite(found[0][:, -1]) & (length < n_targets)
+            is_short = xp.isinf(core) & xp.isfinite(found[0][:, -1])
             parts.append((*(xp.asarray(a[:, :k], copy=True) for a in found), core, is_short))
-        keys[is_open], rows[is_open], cores[is_open], still_open = (
-            xp.concat(part) for part in zip(*parts, strict=True)
-        )
-        is_open[xp.asarray(is_open, copy=True)] = still_open
-        length = min(_GROWTH * length, n_targets)
-    return CoreNeighbors(keys, rows, cores)
+        keys, rows, cores, is_short = (xp.concat(part) for part in zip(*parts, strict=True))
+        may_grow = weights is not None and length < n_targets
+        if may_grow and (short := xp.nonzero(is_short)[0]).shape[0]:
+            again = X[short] if sparse.issparse(X) else xp.take(X, short, axis=0)
+            cores[is_short] = search(again, min(_GROWTH * length, n_targets)).core_keys
+        return CoreNeighbors(keys, rows, cores)
+
+    usual = 1.0 if weights is None else float(to_host(xp.sort(weights)[weights.shape[0] // 2]))
+    return search(X, max(k, math.ceil(min(enough / usual, n_targets))))
 
 
 def core_keys_of(keys: Array, rows: Array, enough: int, weights: Array | None) -> Array:
