@@ -16,8 +16,8 @@ import covey
 from bench.race import least_time
 from bench.races import dbscan, kmeans
 from covey.config import thread_count
-from covey.ops import backend_for
-from covey.ops.cpu import pool
+from covey.ops import Job, backend_for
+from covey.ops.cpu.runtime import pool
 
 
 def product_rates():
@@ -33,13 +33,15 @@ def product_rates():
 def product_times(n, d, k):
     """For sgemm alone, and for a whole unpruned assignment, without and with the 8-bit filter."""
     X = np.random.default_rng(0).standard_normal((n, d), np.float32)
-    ops, centres, out = backend_for(X, "centres"), X[:k] / 3, np.empty((n, k), np.float32)
-    assign = partial(ops.nearest_centre, X, centres.astype(float), ops.extent(X))
-    with mock.patch.object(import_module("covey.ops.cpu.assigner"), "_NARROWEST_WIDE", math.inf):
+    ops, centers, out = backend_for(X, Job.CENTERS), X[:k] / 3, np.empty((n, k), np.float32)
+    assign = partial(ops.nearest_center, X, centers.astype(float), ops.value_range(X))
+    with mock.patch.object(
+        import_module("covey.ops.cpu.centers.assigner"), "_NARROWEST_WIDE", math.inf
+    ):
         assign()
         tiles = least_time(assign)
     assign()
-    chosen, blas = least_time(assign), least_time(lambda: np.matmul(X, centres.T, out=out))
+    chosen, blas = least_time(assign), least_time(lambda: np.matmul(X, centers.T, out=out))
     time.sleep(0.3)
     return blas, tiles, chosen
 

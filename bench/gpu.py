@@ -29,7 +29,7 @@ STAGES = {
     "sweep": "passes",
     "lloyd": "races",
     "dbscan": "races",
-    "neighbours": "races",
+    "neighbors": "races",
     "defaults": "races",
     "mixtures": "methods",
     "silhouette": "methods",

@@ -23,7 +23,7 @@ def real(name: str, rows: int | None = None, dtype=np.float32, key: str = "X") -
 
 
 def flower(n: int, side: int) -> Loader:
-    """Random squares of a photograph, with three colours a pixel."""
+    """Random squares of a photograph, with three colors a pixel."""
 
     def load():
         image = load_sample_image("flower.jpg")

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/selection.md: `select_k` and `suggest_eps` on the labelled sets.
+"""Prints the tables of docs/selection.md: `select_k` and `suggest_eps` on the labeled sets.
 
 Run it as ``python -m bench.selection_report``, with COVEY_DATA set.
 """

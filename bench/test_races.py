@@ -61,12 +61,12 @@ def on_gpu(run, X):
         pytest.skip("there is no GPU")
     import cupy
 
-    def synchronised(rows):
+    def synchronized(rows):
         result = run(rows)
         cupy.cuda.Device().synchronize()
         return result
 
-    return synchronised, cupy.asarray(X)
+    return synchronized, cupy.asarray(X)
 
 
 def reset_peak_memory():

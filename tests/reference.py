@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 
 def blobs(n, d, k=5, seed=0, spread=1.0, dtype=np.float64):
     random = np.random.default_rng(seed)
-    centres = random.uniform(-10, 10, (k, d))
-    return (centres[random.integers(k, size=n)] + spread * random.normal(size=(n, d))).astype(dtype)
+    centers = random.uniform(-10, 10, (k, d))
+    return (centers[random.integers(k, size=n)] + spread * random.normal(size=(n, d))).astype(dtype)
 
 
 def flat_blobs(n, d, seed=0, dtype=np.float64):
@@ -23,18 +23,18 @@ def lattice(n, d, seed=0, size=4, dtype=np.float64):
     return np.random.default_rng(seed).integers(size, size=(n, d)).astype(dtype)
 
 
-def nearest_centre(X, centres):
-    return cdist(X, centres, "sqeuclidean").argmin(axis=1)
+def nearest_center(X, centers):
+    return cdist(X, centers, "sqeuclidean").argmin(axis=1)
 
 
-def lloyd(X, centres, iterations, weights=None):
-    X, centres = np.asarray(X, float), np.array(centres, float)
+def lloyd(X, centers, iterations, weights=None):
+    X, centers = np.asarray(X, float), np.array(centers, float)
     weights = np.ones(len(X)) if weights is None else weights
     for _ in range(iterations):
-        labels = nearest_centre(X, centres)
-        for c in range(len(centres)):
-            centres[c] = np.average(X[labels == c], axis=0, weights=weights[labels == c])
-    return centres, nearest_centre(X, centres)
+        labels = nearest_center(X, centers)
+        for c in range(len(centers)):
+            centers[c] = np.average(X[labels == c], axis=0, weights=weights[labels == c])
+    return centers, nearest_center(X, centers)
 
 
 def dbscan(X, eps, min_samples, weights=None, distances=None):
@@ -53,6 +53,6 @@ def dbscan(X, eps, min_samples, weights=None, distances=None):
 
 
 def as_sets(labels):
-    """A labelling as a set of clusters, with the noise apart."""
+    """A labeling as a set of clusters, with the noise apart."""
     labels = np.asarray(labels)
     return {(c < 0, frozenset(np.flatnonzero(labels == c))) for c in np.unique(labels)}

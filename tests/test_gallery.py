@@ -39,8 +39,8 @@ def test_the_grid_has_every_method():
 
 
 def test_the_photograph_can_be_the_users_own(tmp_path):
-    Image.fromarray(np.arange(256, dtype=np.uint8).reshape(8, 32)).save(tmp_path / "grey.png")
-    figure = example("photograph")["draw"](tmp_path / "grey.png")
+    Image.fromarray(np.arange(256, dtype=np.uint8).reshape(8, 32)).save(tmp_path / "gray.png")
+    figure = example("photograph")["draw"](tmp_path / "gray.png")
     pyplot.close(figure)
     shown = [ax.images[0].get_array() for ax in figure.axes]
     assert [len(np.unique(image)) for image in shown] == [256, 4, 16, 64]

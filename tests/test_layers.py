@@ -14,6 +14,7 @@ LAYERS = [
     {"ops"},
     {"data", "labels"},
     {"distances", "estimator"},
+    {"graphs"},
     {"partition", "hierarchy", "density", "spectral", "metrics"},
     {"selection"},
     {"plot", "storage"},

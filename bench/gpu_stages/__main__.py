@@ -16,7 +16,7 @@ def main(module, stage, log, rehearse):
     warnings.simplefilter("error", KernelWarning)
     rehearsing = rehearse == "True"
     if rehearsing:
-        device = import_module("tests.cuda.simulator").simulated_gpu(rehearsing=True)
+        device = import_module("tests.cuda.simulation.simulator").simulated_gpu(rehearsing=True)
     elif gpu_name():
         device = nullcontext(import_module("cupy"))
     else:

@@ -12,12 +12,12 @@ from sklearn.base import clone
 import covey
 from covey.ops import EUCLIDEAN, SumGrid, portable, to_host
 from covey.ops.cuda import kernels
-from covey.ops.cuda.trials import every_trial, for_centres, for_rows
+from covey.ops.cuda.runtime.self_check import every_trial, for_centers, for_rows
 
 
 def smoke(card):
     yield "a launch", partial(for_rows(np.float32).check, card.cupy.asarray)
-    yield "tensor cores", partial(for_centres(np.float32, 128).check, card.cupy.asarray)
+    yield "tensor cores", partial(for_centers(np.float32, 128).check, card.cupy.asarray)
 
 
 def trials(card):
@@ -92,7 +92,7 @@ def large(card):
     """Rows, and then a result, of more than 2^31 numbers."""
     X = card.blobs(card.size(2**24 + 2**16, 20), card.size(128, 2), 8)
 
-    def centres():
+    def centers():
         check_labels(covey.KMeans(8, init=X[:8], max_iter=2).fit(X), X)
 
     def search():
@@ -103,12 +103,12 @@ def large(card):
         last = covey.pairwise_distances(rows := X[:50_000])[-10:]
         assert_array_equal(last.get(), covey.pairwise_distances(rows[-10:], rows).get())
 
-    return [("KMeans", centres), ("neighbours", search), ("a distance matrix", matrix)]
+    return [("KMeans", centers), ("neighbors", search), ("a distance matrix", matrix)]
 
 
 def check_labels(model, X):
     """The last rows' labels are those of float64 brute force."""
-    last = portable.nearest_centre(X[-5000:], model.cluster_centers_, portable.extent(X[:8]))
+    last = portable.nearest_center(X[-5000:], model.cluster_centers_, portable.value_range(X[:8]))
     assert_array_equal(model.labels_[-5000:].get(), last.get())
 
 
@@ -116,7 +116,7 @@ def sanitizer(card):
     # Without CuPy's pool each array is its own allocation, so an overrun cannot hide in the next.
     program = (
         "import cupy; cupy.cuda.set_allocator(None)\n"
-        "from covey.ops.cuda.trials import every_trial\n"
+        "from covey.ops.cuda.runtime.self_check import every_trial\n"
         "for trial in every_trial(): trial.check(cupy.asarray)"
     )
     for tool in "memcheck", "racecheck":
@@ -137,16 +137,16 @@ def _command(command):
 
 def _primitives(card, X):
     cupy, (n, d) = card.cupy, X.shape
-    extent, centres = portable.extent(X), X[:: card.size(67, 9)].astype(np.float64)
-    grid, limit = SumGrid.for_rows(n, extent), 0.01 if d == 2 else d * 0.9
+    value_range, centers = portable.value_range(X), X[:: card.size(67, 9)].astype(np.float64)
+    grid, limit = SumGrid.for_rows(n, value_range), 0.01 if d == 2 else d * 0.9
 
     def results(ops):
-        yield np.array(ops.extent(X))
-        yield ops.nearest_centre(X[:100], centres, extent)
-        yield (labels := ops.assigner(X, len(centres), extent).assign(X, centres))
-        yield ops.paired_squares(X, centres, labels)
-        yield ops.move_rows(grid.zeros(len(centres), X), grid, X, None, None, labels)
-        points = ops.arrange(X[:5000], EUCLIDEAN, extent)
+        yield np.array(ops.value_range(X))
+        yield ops.nearest_center(X[:100], centers, value_range)
+        yield (labels := ops.assigner(X, len(centers), value_range).assign(X, centers))
+        yield ops.paired_squares(X, centers, labels)
+        yield ops.move_rows(grid.zeros(len(centers), X), grid, X, None, None, labels)
+        points = ops.build_index(X[:5000], EUCLIDEAN, value_range)
         yield ops.radius_counts(points, points, limit)
         yield ops.radius_components(ops.subset(points, cupy.arange(1, min(n, 5000))), limit)
         yield from ops.nearest(points, points, card.size(20, 2))

@@ -6,8 +6,8 @@ from functools import partial
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from covey.density.hdbscan import HDBSCAN
-from covey.hierarchy.agglomerative import AgglomerativeClustering
+from covey.density.hdbscan.estimator import HDBSCAN
+from covey.hierarchy.linkage.estimator import AgglomerativeClustering
 
 
 def mixtures(card):

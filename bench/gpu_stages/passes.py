@@ -6,8 +6,9 @@ from unittest.mock import patch
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from covey.ops.cuda import centres, kernels
-from covey.ops.cuda.centres import Tile
+from covey.ops.cuda import kernels
+from covey.ops.cuda.centers import assigner as centers
+from covey.ops.cuda.centers.assigner import Tile
 
 # For each kind of tile: (n, d, k), and the shapes to try beside the present one.
 SWEEPS = {
@@ -35,7 +36,7 @@ def ceilings(card):
 def sweep(card):
     for kind, ((n, d, k), tiles) in SWEEPS.items():
         X, first_labels = card.blobs(card.size(n, 50), d, k), []
-        for tile in [centres.TILES[kind], *tiles][: card.size(None, 2)]:
+        for tile in [centers.TILES[kind], *tiles][: card.size(None, 2)]:
             step = partial(_one_pass, card, X, card.size(k, 5), {kind: tile}, first_labels)
             yield f"{n} x {d}, k={k}, {tile}", step
 
@@ -54,13 +55,13 @@ def _product_rate(card, dtype):
 
 
 def _one_pass(card, X, k, tiles, first_labels):
-    (n, d), extent, start = X.shape, kernels.extent(X), X[:k].astype(np.float64)
+    (n, d), value_range, start = X.shape, kernels.value_range(X), X[:k].astype(np.float64)
 
     def search():
-        assigner = kernels.assigner(X, k, extent)
+        assigner = kernels.assigner(X, k, value_range)
         return assigner.assign(X, start), assigner.last_lengths
 
-    with patch.dict(centres.TILES, tiles):
+    with patch.dict(centers.TILES, tiles):
         seconds, (labels, lengths) = card.time(search)
     first_labels.append(labels[:1_000_000].get())
     assert_array_equal(first_labels[-1], first_labels[0])

@@ -39,7 +39,7 @@ def _flash_lloyd(k, rounds, fit, x):
 def dbscan(card):
     for n, d in card.size([(1_000_000, 2), (37_000_000, 3), (1_000_000, 128)], [(40, 2)]):
         X = card.blobs(n, d, 100)
-        # The radius within which a typical row has 30 neighbours.
+        # The radius within which a typical row has 30 neighbors.
         distances, _ = covey.nearest_neighbors(X[: card.size(1000, 2)], card.size(31, 11), X)
         eps = float(np.median(distances[:, -1].get()))
         peers = {"flashlib": lambda peer, x, eps=eps: peer.flash_dbscan(x, eps, 10)}
@@ -66,7 +66,7 @@ def _against_portable(card, model, X):
     return {"rows": min(len(X), _PORTABLE_ROWS), **seconds}
 
 
-def neighbours(card):
+def neighbors(card):
     (n, m), k = card.size((16_384, 100_000), (3, 20)), card.size(16, 2)
     rows = card.blobs(n + m, card.size(128, 2), 100)
     X, Y, found = rows[:n], rows[n:], []

@@ -23,7 +23,7 @@ def mean_distance(X, distances):
     return f"mean {to_host(distances).mean(dtype=float):.7g}"
 
 
-def neighbours(name, rows, peers):
+def neighbors(name, rows, peers):
     def own(X):
         return covey.nearest_neighbors(X, K, include_self=True)[0]
 
@@ -39,7 +39,7 @@ def neighbours(name, rows, peers):
     entrants = {"scikit-learn": scikit_learn, "SciPy": tree, "faiss": faiss}
     chosen = {who: entrants[who] for who in peers}
     title = f"{name}[:{rows}]" if rows else name
-    return Race("neighbours", f"{title}, k={K}", real(name, rows), own, chosen, mean_distance)
+    return Race("neighbors", f"{title}, k={K}", real(name, rows), own, chosen, mean_distance)
 
 
 def suited_to(metric, X):
@@ -100,7 +100,7 @@ def given_distances(layout):
     options, labels = {"metric": "precomputed"}, np.arange(5000) % 26
     eps, jobs = 0.2 if layout == "graph" else 3.5, {"n_jobs": thread_count()}
     yield given(
-        f"neighbours, k={K}",
+        f"neighbors, k={K}",
         layout,
         lambda X: covey.nearest_neighbors(X, K, **options)[0],
         lambda X: NearestNeighbors(n_neighbors=K, **options, **jobs).fit(X).kneighbors()[0],
@@ -125,9 +125,9 @@ def given_distances(layout):
 
 # The peers that are left out take many times as long as these.
 RACES = [
-    neighbours("geonames_cities", None, ["scikit-learn", "SciPy"]),
-    neighbours("letter", None, ["scikit-learn", "SciPy", "faiss"]),
-    neighbours("fashion_mnist", 20_000, ["scikit-learn", "faiss"]),
+    neighbors("geonames_cities", None, ["scikit-learn", "SciPy"]),
+    neighbors("letter", None, ["scikit-learn", "SciPy", "faiss"]),
+    neighbors("fashion_mnist", 20_000, ["scikit-learn", "faiss"]),
     *(matrix(metric, "geonames_cities", 3000) for metric in [*METRICS, "haversine"]),
     *(matrix(metric, "letter", 2000) for metric in METRICS),
     *(matrix(metric, "fashion_mnist", 1000) for metric in METRICS),

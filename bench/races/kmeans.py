@@ -10,10 +10,10 @@ from covey.ops import to_host
 ITERATIONS = 20
 
 
-def cost(X, centres):
-    """Of one set of centres, or the mean for a list of them."""
+def cost(X, centers):
+    """Of one set of centers, or the mean for a list of them."""
     costs = []
-    for one in centres if isinstance(centres, list) else [centres]:
+    for one in centers if isinstance(centers, list) else [centers]:
         distances = pairwise_distances_argmin_min(X.astype(float), to_host(one).astype(float))[1]
         costs.append(distances @ distances)
     return f"cost {np.mean(costs):.5g}"

@@ -6,19 +6,19 @@ from sklearn.datasets import make_moons, make_swiss_roll
 
 from bench.inputs import blobs, real
 from bench.race import Race, peer
-from covey.density.mdca import MDCA
-from covey.hierarchy.birch import Birch
-from covey.hierarchy.cure import CURE
-from covey.hierarchy.diana import DIANA
+from covey.density.mdca.estimator import MDCA
+from covey.hierarchy.birch.estimator import Birch
+from covey.hierarchy.cure.estimator import CURE
+from covey.hierarchy.diana.estimator import DIANA
 from covey.ops import to_host
 from covey.spectral.clustering import SpectralClustering
 
 
-def normalised_cut(X, model):
+def normalized_cut(X, model):
     labels, links = to_host(model.labels_), model.affinity_matrix_.tocoo()
     weights, own = links.data * (links.row != links.col), labels[links.row]
     cuts = np.bincount(own, weights * (own != labels[links.col]))
-    return f"normalised cut {np.sum(cuts / np.bincount(own, weights)):.4g}"
+    return f"normalized cut {np.sum(cuts / np.bincount(own, weights)):.4g}"
 
 
 def spectral(name, load, k, solvers=("arpack", "lobpcg")):
@@ -27,7 +27,7 @@ def spectral(name, load, k, solvers=("arpack", "lobpcg")):
         return lambda X: estimator(k, random_state=0, **options).fit(X)
 
     peers = {f"scikit-learn {s}": fit(sklearn.cluster.SpectralClustering, s) for s in solvers}
-    return Race("Spectral", f"{name}, k={k}", load, fit(SpectralClustering), peers, normalised_cut)
+    return Race("Spectral", f"{name}, k={k}", load, fit(SpectralClustering), peers, normalized_cut)
 
 
 def moons(n):

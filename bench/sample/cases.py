@@ -17,7 +17,7 @@ class Case(NamedTuple):
     weights: np.ndarray | None
     start: np.ndarray  # k of the rows
     labels: np.ndarray  # k groups that have nothing to do with the rows
-    eps: float  # about thirty neighbours a row
+    eps: float  # about thirty neighbors a row
     words: str
 
 

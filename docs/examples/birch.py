@@ -10,8 +10,8 @@ from covey import metrics, plot
 
 
 def draw(n=50_000):
-    centres = [(4 * x, 4 * y) for x in range(4) for y in range(3)]
-    X, truth = make_blobs(n, centers=centres, cluster_std=0.7, random_state=0)
+    centers = [(4 * x, 4 * y) for x in range(4) for y in range(3)]
+    X, truth = make_blobs(n, centers=centers, cluster_std=0.7, random_state=0)
 
     figure, axes = plt.subplots(2, 3, figsize=(13, 7.5), layout="constrained")
     for branching, row in zip((3, 50), axes, strict=True):

@@ -1,4 +1,4 @@
-"""Agglomerative clustering (AGNES) under each linkage, and along a graph of neighbours."""
+"""Agglomerative clustering (AGNES) under each linkage, and along a graph of neighbors."""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import make_blobs, make_moons, make_swiss_roll
@@ -26,7 +26,7 @@ def draw(n=1500):
     roll[:, 1] /= 2
     graphs = {
         "Ward's clusters cross the folds of a swiss roll": None,
-        "with connectivity to 10 neighbours, they follow it": covey.kneighbors_graph(roll, 10),
+        "with connectivity to 10 neighbors, they follow it": covey.kneighbors_graph(roll, 10),
     }
     for (title, graph), ax in zip(graphs.items(), bottom.subplots(1, 2), strict=True):
         labels = covey.AgglomerativeClustering(6, connectivity=graph).fit_predict(roll)

@@ -11,8 +11,8 @@ from covey import metrics, plot
 
 
 def draw(n=1_000_000):
-    centres = [(x + y % 2 / 2, 0.9 * y) for x in range(4) for y in range(3)]
-    X, truth = make_blobs(n, centers=centres, cluster_std=0.25, random_state=0)
+    centers = [(x + y % 2 / 2, 0.9 * y) for x in range(4) for y in range(3)]
+    X, truth = make_blobs(n, centers=centers, cluster_std=0.25, random_state=0)
     start, _ = covey.kmeans_plusplus(X, 12, random_state=0)  # one start, so the labels correspond
     full = covey.KMeans(12, init=start)
     mini = covey.MiniBatchKMeans(12, init=start, random_state=0)

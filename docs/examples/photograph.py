@@ -1,4 +1,4 @@
-"""Compress a photograph to a few colours. Give it your own: ``python photograph.py my.jpg``."""
+"""Compress a photograph to a few colors. Give it your own: ``python photograph.py my.jpg``."""
 
 import math
 import sys
@@ -25,7 +25,7 @@ def draw(path=None, n=2_000_000):
         palette = model.cluster_centers_.round().astype(np.uint8)
         ax.imshow(palette[model.labels_].reshape(image.shape))
         error = math.sqrt(model.inertia_ / pixels.size)
-        ax.set_title(f"{2**bits} colours\n{bits} bits, RMS error {error:.1f}")
+        ax.set_title(f"{2**bits} colors\n{bits} bits, RMS error {error:.1f}")
     for ax in axes:
         ax.set_axis_off()
     return figure

@@ -23,7 +23,7 @@ if __name__ == "__main__":
         picture = Image.frombuffer(
             "RGBA", figure.canvas.get_width_height(), figure.canvas.buffer_rgba()
         )
-        if name != "photograph":  # whose colours are its point
+        if name != "photograph":  # whose colors are its point
             picture = picture.quantize(255)
         picture.save(EXAMPLES / f"{name}.png", optimize=True)
         print(name)

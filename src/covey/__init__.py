@@ -5,25 +5,25 @@ from typing import Any
 
 from covey import metrics
 from covey.config import config_context
-from covey.density.dbscan import DBSCAN
-from covey.density.hdbscan import HDBSCAN
-from covey.density.mdca import MDCA
+from covey.density.dbscan.estimator import DBSCAN
+from covey.density.hdbscan.estimator import HDBSCAN
+from covey.density.mdca.estimator import MDCA
 from covey.distances.neighbors import kneighbors_graph, nearest_neighbors, radius_counts
 from covey.distances.pairwise import pairwise_distances
-from covey.hierarchy.agglomerative import AgglomerativeClustering
-from covey.hierarchy.birch import Birch
-from covey.hierarchy.cure import CURE
-from covey.hierarchy.diana import DIANA
-from covey.hierarchy.tree import linkage
-from covey.partition.bisecting import BisectingKMeans
+from covey.hierarchy.birch.estimator import Birch
+from covey.hierarchy.cure.estimator import CURE
+from covey.hierarchy.diana.estimator import DIANA
+from covey.hierarchy.linkage.estimator import AgglomerativeClustering
+from covey.hierarchy.linkage.tree import linkage
 from covey.partition.canopy import Canopy
-from covey.partition.kmeans import KMeans
+from covey.partition.kmeans.bisecting import BisectingKMeans
+from covey.partition.kmeans.estimator import KMeans
+from covey.partition.kmeans.minibatch import MiniBatchKMeans
+from covey.partition.kmeans.seeding import kmeans_plusplus
 from covey.partition.kmedians import KMedians
-from covey.partition.kmedoids import KMedoids
 from covey.partition.lvq import LVQ
-from covey.partition.minibatch import MiniBatchKMeans
-from covey.partition.mixture import GaussianMixture
-from covey.partition.seeding import kmeans_plusplus
+from covey.partition.medoids.estimator import KMedoids
+from covey.partition.mixture.estimator import GaussianMixture
 from covey.selection import select_k, suggest_eps
 from covey.spectral.clustering import SpectralClustering
 from covey.storage.files import load, save

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 KERNEL_TESTS = [
     "tests/ops",
     "tests/hierarchy",
-    "tests/test_sparse.py",
+    "tests/data/test_sparse.py",
     "tests/distances",
     "tests/contract/test_properties.py",
 ]

@@ -20,7 +20,7 @@ def cupy(request):
 
 @pytest.fixture
 def simulated():
-    from tests.cuda.simulator import simulated_gpu
+    from tests.cuda.simulation.simulator import simulated_gpu
 
     with simulated_gpu() as module:
         yield module

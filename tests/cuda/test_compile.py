@@ -9,10 +9,11 @@ from unittest.mock import MagicMock, patch
 import numpy as np
 import pytest
 
-from covey.ops.cuda import kernels, launch, trials
+from covey.ops.cuda import kernels
+from covey.ops.cuda.runtime import launch, self_check
 from covey.ops.distance import Term
-from tests.cuda import machine_code
-from tests.cuda.simulator import every_variant, mocked_cupy, variants_of
+from tests.cuda.simulation import machine_code
+from tests.cuda.simulation.simulator import every_variant, mocked_cupy, variants_of
 
 pytestmark = pytest.mark.cuda_offline
 
@@ -23,11 +24,11 @@ SIZES = {"i32": 4, "fp64": 8}
 
 
 @pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize("trial", trials.every_trial(), ids=str)
+@pytest.mark.parametrize("trial", self_check.every_trial(), ids=str)
 def test_variants_compile_and_fit(trial, capability):
     # Only the rarer metrics may spill registers.
     hot = not isinstance(trial.settings[0], Term) or trial.settings[0] == Term.SQUARED
-    assert variants_of(trial) or trial.family  # a family may be array operations alone
+    assert variants_of(trial)
     for variant in variants_of(trial):
         spilled = compile_and_check(variant, capability)
         assert not (hot and spilled), f"{machine_code.label(variant)} spills {spilled} bytes"

@@ -11,11 +11,11 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import covey
-from covey.density.hdbscan import HDBSCAN
-from covey.hierarchy.agglomerative import AgglomerativeClustering
-from covey.hierarchy.birch import Birch
+from covey.density.hdbscan.estimator import HDBSCAN
+from covey.hierarchy.birch.estimator import Birch
+from covey.hierarchy.linkage.estimator import AgglomerativeClustering
 from covey.ops import to_host
-from tests.cuda.mock_runtime import counts
+from tests.cuda.simulation.mock_runtime import counts
 from tests.reference import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -24,7 +24,7 @@ offline = pytest.mark.cuda_offline
 X = blobs(40, 2, k=3, spread=3, dtype=np.float32)
 CLASSES = np.arange(len(X)) % 2
 SEED = {"random_state": 0}
-# For a fit of `X`: the settings, and the most launches, synchronisations and bytes to the host.
+# For a fit of `X`: the settings, and the most launches, synchronizations and bytes to the host.
 FITS = {
     AgglomerativeClustering: ({"n_clusters": 3}, 12, 6, 16000),
     Birch: ({"n_clusters": 3, "threshold": 3}, 14, 9, 1900),
@@ -100,7 +100,7 @@ def test_a_fit_gives_the_hosts_labels_and_asks_little(cupy, kind):
         assert_array_equal(model.labels_.get(), expected.labels_, strict=True)
     else:
         assert_array_equal(model.predict(rows).get(), expected.predict(X), strict=True)
-    costs = asked["launches"], asked["synchronisations"], asked["bytes to host"]
+    costs = asked["launches"], asked["synchronizations"], asked["bytes to host"]
     assert np.all(np.less_equal(costs, FITS[kind][1:])), costs
 
 

@@ -1,4 +1,4 @@
-"""Whole fits through the CUDA dispatch code: their answers, launches and synchronisations."""
+"""Whole fits through the CUDA dispatch code: their answers, launches and synchronizations."""
 
 from collections import Counter
 
@@ -8,15 +8,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import covey
-from tests.cuda.mock_cupy import counts
+from tests.cuda.simulation.mock_cupy import counts
 
 offline = pytest.mark.cuda_offline
 
 
 def blobs(n, d, dtype=np.float32):
     random = np.random.default_rng(d)
-    centres = random.normal(size=(4, d)) * 3 + 10
-    return (centres[np.arange(n) % 4] + random.normal(size=(n, d))).astype(dtype)
+    centers = random.normal(size=(4, d)) * 3 + 10
+    return (centers[np.arange(n) % 4] + random.normal(size=(n, d))).astype(dtype)
 
 
 def model_for(name, d):
@@ -63,16 +63,16 @@ def counted(function, *arguments, **options):
 def test_a_lloyd_iteration_waits_once(simulated):
     X = simulated.asarray(np.random.default_rng(0).random((200, 2)))
     short, long = (counted(covey.KMeans(6, init=X[:6], max_iter=n, tol=0).fit, X) for n in (1, 3))
-    assert (long - short)["synchronisations"] == 2
+    assert (long - short)["synchronizations"] == 2
     assert (long - short)["launches"] == 2 * 7
     assert long["bytes to host"] < X.nbytes / 10
 
 
 @offline
-def test_seeding_a_centre_never_waits(simulated):
+def test_seeding_a_center_never_waits(simulated):
     X, weights = simulated.asarray(blobs(100, 2)), np.arange(1, 101)
     few, many = (counted(covey.kmeans_plusplus, X, k, sample_weight=weights) for k in (2, 5))
-    assert many["synchronisations"] == few["synchronisations"]
+    assert many["synchronizations"] == few["synchronizations"]
     assert (many - few)["launches"] == 3 * 3
 
 
@@ -81,7 +81,7 @@ def test_a_mini_batch_never_waits(simulated):
     X, weights = simulated.asarray(blobs(64, 2)), np.arange(1, 65)
     models = (covey.MiniBatchKMeans(2, batch_size=32, max_iter=n, random_state=0) for n in (1, 3))
     few, many = (counted(model.fit, X, sample_weight=weights) for model in models)
-    assert many["synchronisations"] == few["synchronisations"]
+    assert many["synchronizations"] == few["synchronizations"]
     assert (many - few)["launches"] == 4 * 3
 
 
@@ -90,5 +90,5 @@ def test_a_dbscan_round_waits_once(simulated):
     X = simulated.asarray(blobs(100, 2))
     found = counted(covey.DBSCAN(0.7, min_samples=4).fit, X)
     assert 2 <= found["_hook"] <= 5
-    assert found["synchronisations"] - found["_hook"] <= 9
+    assert found["synchronizations"] - found["_hook"] <= 9
     assert found["bytes to host"] < X.nbytes / 10

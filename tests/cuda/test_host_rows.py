@@ -10,8 +10,8 @@ from sklearn.base import clone
 
 import covey
 from covey.ops import to_host
-from covey.ops.cuda import transfer
-from tests.cuda.mock_runtime import counts, pool, timeline
+from covey.ops.cuda.runtime import transfer
+from tests.cuda.simulation.mock_runtime import counts, pool, timeline
 from tests.reference import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -6,20 +6,20 @@ from numpy.testing import assert_allclose
 
 from covey.ops import SQUARED_EUCLIDEAN, Distance, Finish, Term, portable, to_host
 from covey.ops.cuda import kernels
-from covey.ops.cuda.trials import sample_rows
-from tests.cuda import interpreter
+from covey.ops.cuda.runtime.self_check import sample_rows
+from tests.cuda.simulation import interpreter
 from tests.pitfalls.test_searches import check_core_neighbors
 
-TERMS = [term for term in Term if term != Term.GIVEN]
+TERMS = [term for term in Term if term != Term.PRECOMPUTED]
 
 
 def assert_same(cupy, search, X, Y=None, distance=SQUARED_EUCLIDEAN, rtol=0.0):
     """`search(ops, upload, queries, targets)` yields the same on both backends."""
     results = []
     for ops, upload in (kernels, cupy.asarray), (portable, np.asarray):
-        extent = portable.extent(X if Y is None else np.vstack([X, Y]))
-        targets = ops.arrange(upload(X), distance, extent)
-        queries = targets if Y is None else ops.arrange_beside(upload(Y), targets)
+        value_range = portable.value_range(X if Y is None else np.vstack([X, Y]))
+        targets = ops.build_index(upload(X), distance, value_range)
+        queries = targets if Y is None else ops.index_queries(upload(Y), targets)
         results.append([to_host(result) for result in search(ops, upload, queries, targets)])
     for ours, expected in zip(*results, strict=True):
         assert_allclose(ours, expected, rtol=rtol, strict=True)
@@ -108,7 +108,7 @@ def test_components_of_long_shuffled_chains(cupy, d):
 
 @pytest.mark.parametrize("d", [2, 9])
 @pytest.mark.parametrize("k", [1, 17, 50])
-def test_neighbours_in_several_passes_with_duplicates(cupy, d, k):
+def test_neighbors_in_several_passes_with_duplicates(cupy, d, k):
     X = np.random.default_rng(0).integers(2, size=(40, d)).astype(np.float32)
     X[20:] = X[0]
     assert_same(cupy, lambda ops, _, queries, targets: ops.nearest(queries, targets, k), X, X[:5])
@@ -117,14 +117,14 @@ def test_neighbours_in_several_passes_with_duplicates(cupy, d, k):
 @pytest.mark.cuda_offline
 def test_the_walk_skips_most_pairs(simulated):
     X = np.random.default_rng(0).random((4096, 2))
-    points = kernels.arrange(simulated.asarray(X), SQUARED_EUCLIDEAN, portable.extent(X))
-    near = kernels.arrange_beside(simulated.asarray(X[:32] * 0.05 + 0.3), points)
+    points = kernels.build_index(simulated.asarray(X), SQUARED_EUCLIDEAN, portable.value_range(X))
+    near = kernels.index_queries(simulated.asarray(X[:32] * 0.05 + 0.3), points)
     dense = kernels.subset(points, simulated.arange(256))
 
     def pairs(search, *arguments):
         interpreter.calls.clear()
         search(*arguments)
-        return interpreter.calls["tile_keys"] * 32 * 16
+        return interpreter.calls["tile_rdists"] * 32 * 16
 
     everything = 32 * 4096
     assert 0 < pairs(kernels.radius_counts, near, points, 0.03**2) < everything / 15
@@ -169,5 +169,5 @@ def test_very_long_lists_are_sorted_whole(cupy):
 def test_a_remote_row_leaves_the_curve_its_bits(cupy):
     X = np.random.default_rng(0).random((300, 3))
     X[0] = 1e36
-    points = kernels.arrange(cupy.asarray(X), SQUARED_EUCLIDEAN, portable.extent(X))
+    points = kernels.build_index(cupy.asarray(X), SQUARED_EUCLIDEAN, portable.value_range(X))
     assert len(np.unique(to_host(points.codes))) == 300

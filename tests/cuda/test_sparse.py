@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import covey
-from covey.hierarchy.diana import DIANA
-from covey.ops.cuda import sparse
-from covey.spectral import eigensolver
+from covey.hierarchy.diana.estimator import DIANA
+from covey.ops.cuda import spmm as sparse
 from covey.spectral.clustering import SpectralClustering
-from tests.cuda.mock_cupy import counts
-from tests.ops.test_sparse import check_product
+from covey.spectral.eigen import chebyshev as eigensolver
+from tests.cuda.simulation.mock_cupy import counts
+from tests.ops.test_spmm import check_product
 from tests.reference import blobs
 
 
@@ -42,15 +42,15 @@ def test_the_eigensolver_waits_only_between_polynomials(simulated, monkeypatch):
     waits, filtered = [], eigensolver._filtered
 
     def watched(*arguments):
-        before = counts["synchronisations"]
+        before = counts["synchronizations"]
         block = filtered(*arguments)
-        waits.append(counts["synchronisations"] - before)
+        waits.append(counts["synchronizations"] - before)
         return block
 
     monkeypatch.setattr(eigensolver, "_filtered", watched)
     model = SpectralClustering(3, eigen_tol=1e-3, assign_labels="cluster_qr", random_state=0)
     model.fit(simulated.asarray(blobs(70, 2, k=1)))
-    assert set(waits) == {0} and counts["synchronisations"] > 0
+    assert set(waits) == {0} and counts["synchronizations"] > 0
 
 
 @pytest.mark.cuda_offline

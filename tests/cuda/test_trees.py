@@ -6,23 +6,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 
 import covey
-from covey.density.hdbscan import HDBSCAN
-from covey.hierarchy.tree import linkage
+from covey.density.hdbscan.estimator import HDBSCAN
+from covey.hierarchy.linkage.tree import linkage
 from covey.ops import to_host
-from covey.ops.cuda import kernels, trees
+from covey.ops.cuda import kernels
 from tests.hierarchy.trees import assert_same_tree, matrix_of
-from tests.ops.test_trees import CASES, check_groups, check_outsiders
+from tests.ops.test_trees import CASES, check_groups, check_other_clusters
 from tests.reference import blobs
 
 
 @pytest.mark.parametrize(("metric", "d", "k"), CASES)
 def test_nearest_outside(cupy, metric, d, k):
-    check_outsiders(cupy.asarray, kernels, trees, metric, d, k)
+    check_other_clusters(cupy.asarray, kernels, kernels, metric, d, k)
 
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock"])
 def test_groups(cupy, metric):
-    check_groups(cupy.asarray, trees, metric, 2)
+    check_groups(cupy.asarray, kernels, metric, 2)
 
 
 @pytest.mark.parametrize("method", ["single", "ward", "average", "centroid"])

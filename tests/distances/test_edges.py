@@ -104,7 +104,7 @@ def test_jensen_shannon_between_close_distributions(measure, gap):
     assert found == pytest.approx(gap / math.sqrt(2), rel=1e-5, abs=0)
 
 
-def test_haversine_in_kilometres(measure):
+def test_haversine_in_kilometers(measure):
     places = [[0, 0], [0, 180], [90, 0], [0, -179.5], [0, 1e-9]]
     degree = 6371.0088 * math.pi / 180
     found = measure(places, "haversine", unit="km")

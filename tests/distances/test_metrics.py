@@ -10,7 +10,7 @@ from tests.backends import CPU, host
 from tests.distances.cases import NAMES, SYMMETRIC, case, radius_between
 
 
-def check_neighbours(found, distances, k):
+def check_neighbors(found, distances, k):
     """The distances are the k least, and the indices are different rows at those distances."""
     lengths, indices = map(host, found)
     np.testing.assert_allclose(lengths, np.sort(distances)[:, :k], rtol=1e-8, atol=1e-7)
@@ -23,7 +23,7 @@ def check_neighbours(found, distances, k):
 def check_searches(array, found):
     X, Y, options = found.X[:41], found.X[41:], {"metric": found.metric, **found.params}
     distances = found.distances(X, Y)
-    check_neighbours(covey.nearest_neighbors(array(X), 4, array(Y), **options), distances, 4)
+    check_neighbors(covey.nearest_neighbors(array(X), 4, array(Y), **options), distances, 4)
     radius, weights = radius_between(distances, 0.1), np.arange(len(Y)) % 3
     counts = covey.radius_counts(array(X), radius, array(Y), sample_weight=weights, **options)
     np.testing.assert_array_equal(host(counts), (distances <= radius) @ weights)
@@ -35,7 +35,7 @@ def check_searches(array, found):
     np.testing.assert_array_equal(host(counts), (distances <= radius).sum(axis=1))
     np.fill_diagonal(distances, np.inf)
     graph = covey.kneighbors_graph(array(Y), 3, mode="distance", **options)
-    check_neighbours((graph.data.reshape(-1, 3), graph.indices.reshape(-1, 3)), distances, 3)
+    check_neighbors((graph.data.reshape(-1, 3), graph.indices.reshape(-1, 3)), distances, 3)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -81,7 +81,7 @@ def test_searches_among_sparse_rows(name):
     found = case(name, 80, 30)
     found = found._replace(X=np.where(found.X > 5, found.X, 0))
     X, distances = sparse.csr_matrix(found.X), found.own_distances()
-    check_neighbours(covey.nearest_neighbors(X, 4, metric=name, include_self=True), distances, 4)
+    check_neighbors(covey.nearest_neighbors(X, 4, metric=name, include_self=True), distances, 4)
     radius, weights = radius_between(distances, 0.2), np.arange(80) % 3
     counts = covey.radius_counts(X, radius, metric=name, sample_weight=weights)
     np.testing.assert_array_equal(counts, (distances <= radius) @ weights)

@@ -25,24 +25,24 @@ def rays(n=200):
 
 def test_lloyd_matches_brute_force(backend):
     X, weights = blobs(150, 4, spread=4), 1 + np.arange(150) % 3
-    centres = X[:5]
+    centers = X[:5]
     for _ in range(100):
-        labels = cdist(X, centres, "cosine").argmin(axis=1)
-        centres = unit(np.array([(weights * (labels == c)) @ unit(X) for c in range(5)]))
+        labels = cdist(X, centers, "cosine").argmin(axis=1)
+        centers = unit(np.array([(weights * (labels == c)) @ unit(X) for c in range(5)]))
     model = covey.KMeans(5, init=X[:5], tol=0, metric="cosine")
     model.fit(backend.array(X), sample_weight=weights)
     np.testing.assert_array_equal(host(model.labels_), labels)
-    np.testing.assert_allclose(host(model.cluster_centers_), centres, atol=1e-12)
+    np.testing.assert_allclose(host(model.cluster_centers_), centers, atol=1e-12)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_fitted_methods_go_by_direction(backend, estimator):
     X, classes = rays()
     model = estimator(4, metric="cosine", random_state=0).fit(backend.array(X))
-    centres, labels = host(model.cluster_centers_), host(model.labels_)
-    distances = cdist(X, centres, "cosine")
+    centers, labels = host(model.cluster_centers_), host(model.labels_)
+    distances = cdist(X, centers, "cosine")
     assert adjusted_rand_score(classes, labels) == 1
-    np.testing.assert_allclose(np.linalg.norm(centres, axis=1), 1)
+    np.testing.assert_allclose(np.linalg.norm(centers, axis=1), 1)
     np.testing.assert_array_equal(labels, distances.argmin(axis=1))
     np.testing.assert_array_equal(host(model.predict(backend.array(3 * X))), labels)
     np.testing.assert_allclose(host(model.transform(backend.array(X))), distances, atol=1e-12)
@@ -51,7 +51,7 @@ def test_fitted_methods_go_by_direction(backend, estimator):
 
 
 @pytest.mark.parametrize("estimator", [*ESTIMATORS, covey.BisectingKMeans])
-def test_zero_rows_move_no_centre(backend, estimator):
+def test_zero_rows_move_no_center(backend, estimator):
     X = rays()[0]
     plain = estimator(4, metric="cosine", random_state=0).fit(backend.array(X))
     padded = estimator(4, metric="cosine", random_state=0)
@@ -64,7 +64,7 @@ def test_zero_rows_move_no_centre(backend, estimator):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_opposite_rows_still_give_a_unit_centre(backend, estimator):
+def test_opposite_rows_still_give_a_unit_center(backend, estimator):
     model = estimator(1, metric="cosine", random_state=0).fit(backend.array([[2.0, 0], [-1, 0]]))
     assert np.linalg.norm(host(model.cluster_centers_)) == pytest.approx(1)
     assert model.inertia_ == pytest.approx(2)

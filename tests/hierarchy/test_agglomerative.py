@@ -9,8 +9,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
 
-from covey.hierarchy.agglomerative import AgglomerativeClustering
-from covey.hierarchy.clusters import METHODS
+from covey.hierarchy.linkage.clusters import METHODS
+from covey.hierarchy.linkage.estimator import AgglomerativeClustering
 from tests.backends import CPU, host
 from tests.hierarchy.trees import assert_greedy
 from tests.memory import with_peak

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import covey
-from covey.hierarchy.birch import Birch
+from covey.hierarchy.birch.estimator import Birch
 from tests.backends import host
 from tests.reference import as_sets, blobs, lattice
 
@@ -21,13 +21,13 @@ def test_agrees_with_scikit_learn(backend, d, threshold, branching):
     options = {"threshold": threshold, "branching_factor": branching, "n_clusters": 6}
     model, peer = Birch(**options).fit(backend.array(X)), sklearn.cluster.Birch(**options).fit(X)
     # In scikit-learn, rounding decides which half of a split node comes first.
-    centres, expected = host(model.subcluster_centers_), peer.subcluster_centers_
-    assert_allclose(centres[centres[:, 0].argsort()], expected[expected[:, 0].argsort()])
+    centers, expected = host(model.subcluster_centers_), peer.subcluster_centers_
+    assert_allclose(centers[centers[:, 0].argsort()], expected[expected[:, 0].argsort()])
     assert as_sets(host(model.labels_)) == as_sets(peer.labels_)
     assert host(model.subcluster_sizes_).sum() == len(X)
     assert_array_equal(host(model.predict(backend.array(X))), host(model.labels_))
     distances = host(model.transform(backend.array(X[:9])))
-    assert_allclose(distances, cdist(X[:9], centres), atol=1e-9)
+    assert_allclose(distances, cdist(X[:9], centers), atol=1e-9)
 
 
 @pytest.mark.parametrize(("shift", "dtype"), [(2e4, np.float32), (1.8e9, np.float64)])

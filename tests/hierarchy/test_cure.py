@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import cdist
 
-from covey.hierarchy.cure import CURE
+from covey.hierarchy.cure.estimator import CURE
 from tests.backends import host
 from tests.reference import as_sets, blobs, lattice
 

@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import fcluster, is_valid_linkage
 from scipy.spatial.distance import cdist
 
 import covey
-from covey.hierarchy.diana import DIANA
+from covey.hierarchy.diana.estimator import DIANA
 from tests.backends import host
 from tests.reference import as_sets, blobs, lattice
 

@@ -7,10 +7,10 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
 
 import covey
-from covey.hierarchy import reducible
-from covey.hierarchy.clusters import METHODS
-from covey.hierarchy.dendrogram import labels_after, stable_order
-from covey.hierarchy.tree import linkage
+from covey.graphs.linkage_matrix import labels_after, stable_order
+from covey.hierarchy.linkage import reducible
+from covey.hierarchy.linkage.clusters import METHODS
+from covey.hierarchy.linkage.tree import linkage
 from tests.backends import CPU, host
 from tests.hierarchy.trees import assert_greedy, assert_same_tree, matrix_of
 from tests.reference import as_sets, blobs, flat_blobs, lattice
@@ -46,7 +46,7 @@ def test_trees_are_scipys_at_every_width_and_on_any_threads(method, X):
 
 
 def test_single_linkage_of_rows_that_it_reorders(monkeypatch, backend):
-    monkeypatch.setattr("covey.hierarchy.tree._MOST_CACHED", 1)
+    monkeypatch.setattr("covey.hierarchy.linkage.tree._MOST_CACHED", 1)
     X = blobs(300, 3)
     assert_same_tree(host(linkage(backend.array(X), "single")), hierarchy.linkage(X, "single"))
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from covey.hierarchy import reducible
+from covey.hierarchy.linkage import reducible
 
 
 @contextmanager

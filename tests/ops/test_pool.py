@@ -11,9 +11,9 @@ import covey
 from covey import config
 from covey.ops import cpu
 from covey.ops.arrays import device_memory
-from covey.ops.cpu import pool
-from covey.ops.cpu.jit import inline
-from covey.ops.cpu.scalars import atomic_add
+from covey.ops.cpu.runtime import pool
+from covey.ops.cpu.runtime.atomics import atomic_add
+from covey.ops.cpu.runtime.jit import inline
 
 
 def compiled(function):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from covey.ops import SQUARED_EUCLIDEAN, Distance, Term, backend_for, family
+from covey.ops import SQUARED_EUCLIDEAN, Distance, Job, Term, backend_for
 from tests.backends import host
 from tests.reference import lattice
 
@@ -13,14 +13,14 @@ DISTANCES = {"sqeuclidean": SQUARED_EUCLIDEAN, "cityblock": Distance(Term.ABSOLU
 CASES = [("sqeuclidean", 2, 1), ("sqeuclidean", 3, 10), ("sqeuclidean", 40, 2), ("cityblock", 5, 1)]
 
 
-def check_outsiders(upload, ops, trees, metric, d, k):
+def check_other_clusters(upload, ops, trees, metric, d, k):
     random, n = np.random.default_rng(0), 90
     X, groups = lattice(n, d, size=6), random.integers(30, size=n)
     floors, spreads = random.choice([0, 0.5, 2, np.inf], n), random.choice([0.25, 0.5, 3], n)
     limits = random.choice([-1, 1.5, np.inf, np.inf], n)
-    points = ops.arrange(upload(X), DISTANCES[metric], ops.extent(upload(X)))
+    points = ops.build_index(upload(X), DISTANCES[metric], ops.value_range(upload(X)))
     traits = map(upload, (groups, floors, spreads, limits))
-    costs, rows = map(host, trees.nearest_outside(points, DISTANCES[metric], k, *traits))
+    costs, rows = map(host, trees.nearest_other_cluster(points, DISTANCES[metric], k, *traits))
     every = cdist(X, X, metric) / np.add.outer(spreads, spreads)
     every = np.maximum(every, np.maximum.outer(floors, floors))
     every[(groups[:, None] == groups) | (every > limits[:, None])] = np.inf
@@ -50,13 +50,13 @@ def check_groups(upload, trees, metric, d, sizes=(1, 3, 2, 1, 5, 1, 2)):
 
 def backends_for(backend):
     X = backend.array(np.zeros((1, 1)))
-    ops = backend_for(X, "trees")
-    return ops, family("trees", ops, X)
+    ops = backend_for(X, Job.TREES)
+    return ops, ops
 
 
 @pytest.mark.parametrize(("metric", "d", "k"), CASES)
 def test_nearest_outside(backend, metric, d, k):
-    check_outsiders(backend.array, *backends_for(backend), metric, d, k)
+    check_other_clusters(backend.array, *backends_for(backend), metric, d, k)
 
 
 @pytest.mark.parametrize(("metric", "d"), [("cityblock", 2), ("sqeuclidean", 30)])

@@ -10,16 +10,16 @@ from tests.reference import blobs, lattice
 
 
 def leaders(X, t2, moving, metric="euclidean"):
-    groups, centres = [[X[0]]], [X[0]]
+    groups, centers = [[X[0]]], [X[0]]
     for x in X[1:]:
-        distances = cdist([x], centres, metric)[0]
+        distances = cdist([x], centers, metric)[0]
         if distances.min() > t2:
             groups.append([x])
-            centres.append(x)
+            centers.append(x)
         elif moving:
             groups[distances.argmin()].append(x)
-            centres[distances.argmin()] = np.mean(groups[distances.argmin()], axis=0)
-    return np.array(centres)
+            centers[distances.argmin()] = np.mean(groups[distances.argmin()], axis=0)
+    return np.array(centers)
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def leaders(X, t2, moving, metric="euclidean"):
 def test_canopies_are_those_of_the_definition(backend, monkeypatch, X, t1, t2, moving):
     monkeypatch.setattr(online, "_MOST_ROWS_PER_CALL", 70)
     model = Canopy(t1, t2, moving_centers=moving).fit(backend.array(X))
-    centres = leaders(X.astype(float), t2, moving)
-    assert_allclose(host(model.cluster_centers_), centres, rtol=1e-12)
-    distances = cdist(X, centres)
+    centers = leaders(X.astype(float), t2, moving)
+    assert_allclose(host(model.cluster_centers_), centers, rtol=1e-12)
+    distances = cdist(X, centers)
     assert_array_equal(model.membership_.toarray(), distances <= t1)
     assert_array_equal(host(model.labels_), distances.argmin(axis=1))
     assert_array_equal(host(model.predict(backend.array(X))), host(model.labels_))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from covey.partition import online
 from covey.partition.lvq import LVQ
 from tests.backends import host
-from tests.reference import blobs, nearest_centre
+from tests.reference import blobs, nearest_center
 
 
 def test_the_watermelon_step(backend, data_folder):
@@ -29,14 +29,14 @@ def test_steps_follow_the_rule(backend, monkeypatch, decay, weighted):
     counts = np.random.default_rng(0).integers(3, size=100) if weighted else np.ones(100, int)
     model = LVQ(2, init=start, decay=decay, max_iter=2, shuffle=False)
     model.fit(backend.array(X), backend.array(y), sample_weight=counts)
-    centres, steps = start.copy(), np.tile(np.arange(100).repeat(counts), 2)
+    centers, steps = start.copy(), np.tile(np.arange(100).repeat(counts), 2)
     for step, i in enumerate(steps):
-        j = nearest_centre(X[[i]], centres)[0]
+        j = nearest_center(X[[i]], centers)[0]
         rate = 0.03 * (1 - decay * step / len(steps))
-        centres[j] += (rate if j // 2 == y[i] else -rate) * (X[i] - centres[j])
-    assert_allclose(host(model.cluster_centers_), centres)
+        centers[j] += (rate if j // 2 == y[i] else -rate) * (X[i] - centers[j])
+    assert_allclose(host(model.cluster_centers_), centers)
     assert_array_equal(start, X[:4])
-    labels, rows = nearest_centre(X, centres), backend.array(X)
+    labels, rows = nearest_center(X, centers), backend.array(X)
     assert_array_equal(host(model.labels_), labels)
     assert_array_equal(host(model.predict_cluster(rows)), labels)
     assert_array_equal(host(model.predict(rows)), labels // 2)
@@ -46,7 +46,7 @@ def test_steps_follow_the_rule(backend, monkeypatch, decay, weighted):
     )
 
 
-def test_several_prototypes_learn_a_chequerboard(backend):
+def test_several_prototypes_learn_a_checkerboard(backend):
     X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
     X, y = backend.array(X), np.where(X[:, 0] * X[:, 1] > 0, "even", "odd")
     assert LVQ(2, random_state=0).fit(X, y).score(X, y) > 0.93
@@ -79,7 +79,7 @@ def test_overlapping_classes_are_learnt_as_well_as_by_their_means(backend):
     means = 0.7 * r.normal(size=(5, 2))
     X = r.normal(size=(3000, 2)) + means[y]
     score = LVQ(random_state=0).fit(backend.array(X), y).score(backend.array(X), y)
-    assert score > np.mean(nearest_centre(X, means) == y) - 0.02
+    assert score > np.mean(nearest_center(X, means) == y) - 0.02
 
 
 @pytest.mark.parametrize(

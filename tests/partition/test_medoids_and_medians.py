@@ -8,9 +8,9 @@ from scipy.special import rel_entr
 from sklearn.exceptions import ConvergenceWarning
 
 import covey
-from covey.partition import dissimilarities
 from covey.partition.kmedians import KMedians
-from covey.partition.kmedoids import KMedoids
+from covey.partition.medoids import dissimilarities
+from covey.partition.medoids.estimator import KMedoids
 from tests.backends import CPU, PORTABLE, host
 from tests.memory import with_peak
 from tests.reference import blobs, lattice
@@ -133,12 +133,12 @@ def test_medians_follow_the_definition(backend, X, weighted):
     model = KMedians(4, init=X[:4], tol=0).fit(
         backend.array(X), sample_weight=counts / 10**weighted
     )
-    centres, repeated = X[:4].astype(float), X.repeat(counts, axis=0)
+    centers, repeated = X[:4].astype(float), X.repeat(counts, axis=0)
     for _ in range(40):
-        labels = cdist(repeated, centres, "cityblock").argmin(axis=1)
-        centres = np.array([np.median(repeated[labels == j], axis=0) for j in range(4)])
-    distances = cdist(X, centres, "cityblock")
-    assert_array_equal(host(model.cluster_centers_), centres)
+        labels = cdist(repeated, centers, "cityblock").argmin(axis=1)
+        centers = np.array([np.median(repeated[labels == j], axis=0) for j in range(4)])
+    distances = cdist(X, centers, "cityblock")
+    assert_array_equal(host(model.cluster_centers_), centers)
     assert_array_equal(host(model.labels_), distances.argmin(axis=1))
     assert model.inertia_ == pytest.approx(counts @ distances.min(axis=1) / 10**weighted)
 

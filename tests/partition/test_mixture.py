@@ -8,9 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import covey
-from covey.partition.covariances import COVARIANCE_TYPES
-from covey.partition.mixture import GaussianMixture
-from covey.partition.mixture_starts import START_METHODS
+from covey.partition.mixture.covariances import COVARIANCE_TYPES
+from covey.partition.mixture.estimator import GaussianMixture
+from covey.partition.mixture.init import START_METHODS
 from tests.backends import CPU, host
 from tests.reference import blobs
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covey
-from covey.partition.mixture_starts import START_METHODS
+from covey.partition.mixture.init import START_METHODS
 from tests.backends import host
 from tests.reference import blobs
 

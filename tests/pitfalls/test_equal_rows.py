@@ -10,14 +10,15 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from covey import CURE, DIANA, MDCA, AgglomerativeClustering, Birch, SpectralClustering
-from covey.hierarchy import cure_merging, tree
-from covey.hierarchy.clusters import METHODS
+from covey.hierarchy.cure import merging as cure_merging
+from covey.hierarchy.linkage import tree
+from covey.hierarchy.linkage.clusters import METHODS
 from tests.backends import CPU, host
 from tests.hierarchy.test_cure import by_definition
 from tests.hierarchy.trees import assert_greedy
 from tests.reference import as_sets
 
-CENTRES = [[0, 0], [8, 0], [0, 8]]
+CENTERS = [[0, 0], [8, 0], [0, 8]]
 
 
 def spectral(X, k, **options):
@@ -29,7 +30,7 @@ def assert_equal_rows_together(X, labels):
 
 
 def test_spectral_finds_rounded_blobs(backend):
-    X, truth = make_blobs(3000, centers=CENTRES, random_state=1)
+    X, truth = make_blobs(3000, centers=CENTERS, random_state=1)
     model = spectral(backend.array(X.round()), 3)
     assert adjusted_rand_score(truth, host(model.labels_)) > 0.99
     assert_equal_rows_together(X.round(), host(model.labels_))
@@ -39,7 +40,7 @@ def test_spectral_finds_rounded_blobs(backend):
 
 @pytest.mark.parametrize("way", ["manhattan", "rbf", "laplacian", "matrix", "graph"])
 def test_spectral_finds_them_by_every_affinity(backend, way):
-    X, truth = make_blobs(450, centers=CENTRES, random_state=1)
+    X, truth = make_blobs(450, centers=CENTERS, random_state=1)
     X = X.round()
     if way == "graph":
         given = kneighbors_graph(X, 100, mode="distance")
@@ -71,7 +72,7 @@ def test_a_much_repeated_row_is_a_cluster_only_if_it_lies_apart(backend):
 
 
 @pytest.mark.parametrize("affinity", ["auto", "rbf"])
-def test_spectral_on_fewer_distinct_rows_than_neighbours(backend, affinity):
+def test_spectral_on_fewer_distinct_rows_than_neighbors(backend, affinity):
     for values, truth in ([0, 1, 10], [0, 0, 1]), ([0, 1, 2, 6, 7, 8], [0, 0, 0, 1, 1, 1]):
         X = backend.array(np.tile(values, 30)[:, None] * 1.0)
         assert_array_equal(host(spectral(X, 2, affinity=affinity).labels_), np.tile(truth, 30))
@@ -120,7 +121,7 @@ def test_connected_copies_merge_before_any_edge_is_measured(backend, monkeypatch
     "model", [DIANA(3), Birch(), MDCA(1.0, 20, max_seed_size=3), AgglomerativeClustering(3)]
 )
 def test_other_methods_find_rounded_blobs(backend, model):
-    X, truth = make_blobs(300, centers=2 * np.array(CENTRES), random_state=1)
+    X, truth = make_blobs(300, centers=2 * np.array(CENTERS), random_state=1)
     assert_allclose(
         adjusted_rand_score(truth, host(model.fit_predict(backend.array(X.round())))), 1
     )

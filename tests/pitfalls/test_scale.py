@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import covey
 from covey.partition import kmedians
-from covey.partition.covariances import COVARIANCE_TYPES
-from covey.partition.mixture_starts import START_METHODS
+from covey.partition.mixture.covariances import COVARIANCE_TYPES
+from covey.partition.mixture.init import START_METHODS
 from tests.backends import host
 from tests.reference import blobs
 

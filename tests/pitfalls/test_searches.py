@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 import covey
 from covey.data import read_rows
 from covey.distances.duplicates import first_duplicates
-from covey.ops import EUCLIDEAN, backend_for, cpu, portable
+from covey.ops import EUCLIDEAN, Job, backend_for, cpu, portable
 from covey.ops.core_distances import on_grid
-from covey.ops.cpu import neighbours
+from covey.ops.cpu.search import neighbors
 from tests import reference
 from tests.backends import CPU, host
 from tests.memory import with_peak
@@ -27,19 +27,19 @@ def sheet(n, d):
     return normal(n) @ np.random.default_rng(1).normal(size=(2, d))
 
 
-def core_keys(squares, weights, enough):
+def core_rdists(squares, weights, enough):
     order = np.argsort(squares, axis=1, kind="stable")
     is_enough = weights[order].cumsum(axis=1) >= enough
     return np.where(is_enough, np.take_along_axis(squares, order, axis=1), np.inf).min(axis=1)
 
 
 def check_core_neighbors(upload, ops, X, weights, k, enough):
-    points = ops.arrange(upload(X), EUCLIDEAN, portable.extent(X))
+    points = ops.build_index(upload(X), EUCLIDEAN, portable.value_range(X))
     counts = None if weights is None else upload(on_grid(weights, enough))
     _, rows, cores = map(host, ops.core_neighbors(points, points, k, enough, counts))
     squares = cdist(X, X, "sqeuclidean")
     assert_array_equal(rows, np.argsort(squares, axis=1, kind="stable")[:, :k])
-    expected = core_keys(squares, np.ones(len(X)) if weights is None else weights, enough)
+    expected = core_rdists(squares, np.ones(len(X)) if weights is None else weights, enough)
     assert_allclose(cores, expected, rtol=1e-13)
 
 
@@ -72,13 +72,13 @@ def test_long_lists(backend, layout):
 @pytest.fixture
 def no_long_sorted_lists(monkeypatch):
     """Insertion into sorted lists is the step that costs k^2 a row."""
-    new_lists = neighbours._new_lists
+    new_lists = neighbors._new_lists
 
     def checked(k):
         assert k < 100
         return new_lists(k)
 
-    monkeypatch.setattr(neighbours, "_new_lists", checked)
+    monkeypatch.setattr(neighbors, "_new_lists", checked)
     with CPU.activate():
         yield
 
@@ -94,7 +94,7 @@ def test_light_rows_and_large_sizes_need_no_long_sorted_list(no_long_sorted_list
     weights = np.where(X[:, 0] < 0, 2.0**-10, 1)
     for size, counts in (5, weights), (1000, np.ones(2000)), (5000, np.full(2000, 1000.0)):
         cores = covey.HDBSCAN(size).fit(X, sample_weight=counts)._model.cores
-        assert_allclose(cores**2, core_keys(cdist(X, X, "sqeuclidean"), counts, size))
+        assert_allclose(cores**2, core_rdists(cdist(X, X, "sqeuclidean"), counts, size))
 
 
 def test_cities_by_population(data_folder, no_long_sorted_lists):
@@ -155,7 +155,7 @@ def test_wide_ranges_are_searched_exactly(backend, kind, d):
 @pytest.mark.parametrize("d", [2, 6, 20, 60])
 def test_wide_ranges_leave_each_tile_few_others_to_visit(kind, d):
     X = wide_range(kind, 8192, d)
-    points = cpu.arrange(X, EUCLIDEAN, cpu.extent(X))
+    points = cpu.build_index(X, EUCLIDEAN, cpu.value_range(X))
     tree, keys = points.tree, points.ruler.filter
     low, high = (ends[len(ends) // 2 :].astype(float) for ends in (tree.low, tree.high))
     gaps = np.maximum(low[:, None] - high, low - high[:, None]).clip(min=0)
@@ -167,7 +167,7 @@ def test_wide_ranges_leave_each_tile_few_others_to_visit(kind, d):
 
 def test_float64_tiles_give_the_bits_of_the_portable_path():
     X = wide_range("far groups", 1100, 21)
-    assert cpu.arrange(X, EUCLIDEAN, cpu.extent(X)).ruler.filter is None
+    assert cpu.build_index(X, EUCLIDEAN, cpu.value_range(X)).ruler.filter is None
     with CPU.activate():
         found = covey.nearest_neighbors(X, 3)[0]
     with covey.config_context(backend="portable"):
@@ -179,7 +179,7 @@ def test_only_the_first_duplicates_are_searched(backend, d):
     X, weights = normal(1200, d), np.full(1200, 0.25)
     X[::2] = 0
     for counts, enough, most in (None, 0, 3), (None, 7, 7), (weights, 7, 29):
-        with read_rows(backend.array(X), counts, job="searches") as rows:
+        with read_rows(backend.array(X), counts, job=Job.SEARCHES) as rows:
             kept = first_duplicates(rows, EUCLIDEAN, rows.arange(1200), 3, enough)
         assert_array_equal(host(kept), np.union1d(np.arange(1, 1200, 2), np.arange(most) * 2))
     queries = X[:40] + 1e-4

@@ -13,8 +13,8 @@ from sklearn.neighbors import kneighbors_graph
 
 import covey
 from covey import CURE, DIANA, AgglomerativeClustering, Birch, SpectralClustering
-from covey.hierarchy import reducible
-from covey.hierarchy.clusters import METHODS
+from covey.hierarchy.linkage import reducible
+from covey.hierarchy.linkage.clusters import METHODS
 from tests.backends import CPU, host
 from tests.hierarchy.trees import matrix_of
 from tests.memory import with_peak

@@ -15,8 +15,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import covey
 from covey.data import read_rows
+from covey.ops import Job
 from covey.spectral.clustering import SpectralClustering
-from covey.spectral.graph import sparse_graph
+from covey.spectral.eigen.operator import sparse_graph
 from tests.backends import host
 from tests.reference import as_sets, blobs
 
@@ -72,14 +73,14 @@ def test_every_way_to_give_the_same_graph(backend):
     )
     assert_array_equal(host(given.labels_), by_kernel)
     assert_array_equal(host(called.labels_), by_kernel)
-    by_neighbours = fit(backend.array(X), 3)
+    by_neighbors = fit(backend.array(X), 3)
     for matrix, affinity in [
-        (by_neighbours.affinity_matrix_.tocoo(), "precomputed"),
+        (by_neighbors.affinity_matrix_.tocoo(), "precomputed"),
         (backend.array(squares), "precomputed_nearest_neighbors"),
         (kneighbors_graph(X, 12, mode="distance"), "precomputed_nearest_neighbors"),
     ]:
         labels = fit(matrix, 3, affinity=affinity).labels_
-        assert_array_equal(host(labels), host(by_neighbours.labels_))
+        assert_array_equal(host(labels), host(by_neighbors.labels_))
 
 
 def test_chainlink(data_folder):
@@ -179,7 +180,7 @@ def test_a_long_chain_with_weak_links(k, weak, length):
 def test_a_hub_is_not_coarsened_into_a_dense_level():
     n, spokes = 20_000, np.arange(2, 3000, 3)
     hub = sparse.csr_array((np.full(len(spokes), 1e-3), (0 * spokes, spokes)), (n, n))
-    with read_rows(np.zeros((n, 1)), job="centres") as rows:
+    with read_rows(np.zeros((n, 1)), job=Job.CENTERS) as rows:
         assert sparse_graph(chain(np.ones(n - 1)), rows).coarsen(0) is not None
         assert sparse_graph(chain(np.ones(n - 1)) + hub + hub.T, rows).coarsen(0) is None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from covey.data.containers import as_floats
 from covey.data.rows import Rows, check_values, rebuild
-from covey.ops import Array, Extent, to_host
+from covey.ops import Array, ValueRange, to_host
 from covey.ops.arrays import move, namespace, to_working_device
 
 
@@ -23,7 +23,7 @@ class Part(NamedTuple):
     share: float
     weights: np.ndarray | None
     steps: tuple[Callable[[Rows], Rows], ...]
-    extent: Extent
+    value_range: ValueRange
     single: bool
     device: str | None
 
@@ -32,10 +32,10 @@ class Part(NamedTuple):
         if self.kept is not None:
             X = X[move(self.kept, namespace(X), X.device)]
         X = as_floats(X)
-        rows = rebuild(X, self.extent, self.single)
+        rows = rebuild(X, self.value_range, self.single)
         for step in self.steps:
             rows = step(rows)
-        weights = None if self.weights is None else rows.beside(self.weights)
+        weights = None if self.weights is None else rows.to_device(self.weights)
         return replace(rows, weights=weights, first=self.first, share=self.share)
 
 
@@ -51,7 +51,9 @@ class Source(Protocol):
     def map(self, parts: list[Part], key: object, function: Callable[..., Any], args: Any) -> Any:
         """The results, in order."""
 
-    def add(self, parts: list[Part], key: object, function: Callable[..., Any], args: Any) -> Any:
+    def map_sum(
+        self, parts: list[Part], key: object, function: Callable[..., Any], args: Any
+    ) -> Any:
         """The sum of the results."""
 
     def join(
@@ -85,10 +87,10 @@ class Blocks(Rows):
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return list(self.source.map(*self._plan(), function, args))
 
-    def add(self, function: Callable[..., Any], *args: Any) -> Any:
-        return self.source.add(*self._plan(), function, args)
+    def map_sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        return self.source.map_sum(*self._plan(), function, args)
 
-    def per_row(self, function: Callable[..., Any], *args: Any) -> Array:
+    def map_concat(self, function: Callable[..., Any], *args: Any) -> Array:
         like = function(self.take(self.arange(1)), *args)
         return self.source.join(*self._plan(), function, args, like)
 
@@ -103,8 +105,8 @@ class Blocks(Rows):
 
     def mapped(self, transform: Callable[[Rows], Rows]) -> Rows:
         changed = replace(self, steps=(*self.steps, transform))
-        extent = reduce(Extent.including, changed.map(_extent_of))
-        return replace(changed, extent=extent, X=changed.take(self.arange(1)).X[:0, :])
+        value_range = reduce(ValueRange.including, changed.map(_value_range_of))
+        return replace(changed, value_range=value_range, X=changed.take(self.arange(1)).X[:0, :])
 
     def only(self, indices: Array) -> Rows:
         weights = None if self.weights is None else self.xp.take(self.weights, indices)
@@ -114,8 +116,8 @@ class Blocks(Rows):
         wanted, places = np.unique(self._in_source(to_host(indices)), return_inverse=True)
         X = self._part(0, None, 0, 1.0, None).load(self.source.read(wanted)).X
         weights = None if self.weights is None else self.xp.take(self.weights, indices)
-        X = self.xp.take(X, self.beside(places), axis=0)
-        return Rows(X, self.extent, self.ops, self.home, self.single, weights)
+        X = self.xp.take(X, self.to_device(places), axis=0)
+        return Rows(X, self.value_range, self.dense_ops, self.home, self.single, weights)
 
     def batches(self, indices: Array, size: int) -> Iterator[Rows]:
         return self.take(indices).batches(self.arange(indices.shape[0]), size)
@@ -130,14 +132,16 @@ class Blocks(Rows):
 
     def checked(self, name: str) -> "Blocks":
         """These rows with their true extent, after a pass that refuses bad values."""
-        return replace(self, extent=reduce(Extent.including, self.map(_checked_extent, name)))
+        return replace(
+            self, value_range=reduce(ValueRange.including, self.map(_checked_value_range, name))
+        )
 
     def _in_source(self, indices: np.ndarray) -> np.ndarray:
         return indices if self.kept is None else self.kept[indices]
 
     def _plan(self) -> tuple[list[Part], object]:
         """The parts that have rows, and a key that is this object's own."""
-        if "plan" not in self.notes:
+        if "plan" not in self.cache:
             bounds, parts = self.source.bounds, []
             firsts = bounds if self.kept is None else np.searchsorted(self.kept, bounds)
             weights = None if self.weights is None else to_host(self.weights)
@@ -148,29 +152,29 @@ class Blocks(Rows):
                 share = (span.stop - span.start) / self.n / 2
                 own = None if weights is None else weights[span]
                 parts.append(self._part(int(chunk), kept, span.start, share, own))
-            self.notes["plan"] = parts, uuid.uuid4().hex
-        return self.notes["plan"]
+            self.cache["plan"] = parts, uuid.uuid4().hex
+        return self.cache["plan"]
 
     def _part(self, chunk: int, kept: Any, first: int, share: float, weights: Any) -> Part:
-        common = self.steps, self.extent, self.single, self.target
+        common = self.steps, self.value_range, self.single, self.target
         return Part(chunk, kept, first, share, weights, *common)
 
 
 def call_on_block(
-    values: Array, part: Part, notes: dict[Any, Any], function: Callable[..., Any], args: Any
+    values: Array, part: Part, cache: dict[Any, Any], function: Callable[..., Any], args: Any
 ) -> Any:
     block = part.load(values)
-    block.notes.update(notes)
+    block.cache.update(cache)
     result = function(block, *args)
-    notes.update(block.notes)
+    cache.update(block.cache)
     return result
 
 
-def _extent_of(block: Rows) -> Extent:
-    return block.extent
+def _value_range_of(block: Rows) -> ValueRange:
+    return block.value_range
 
 
-def _checked_extent(block: Rows, name: str) -> Extent:
-    extent = block.ops.extent(block.X)
-    check_values(block.X, extent, name, first_row=block.first)
-    return extent
+def _checked_value_range(block: Rows, name: str) -> ValueRange:
+    value_range = block.ops.value_range(block.X)
+    check_values(block.X, value_range, name, first_row=block.first)
+    return value_range

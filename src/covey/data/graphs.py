@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from covey.data.containers import place
-from covey.data.rows import MOST_ROWS, Rows, check_shape, with_weights
-from covey.ops import Backend, Extent
+from covey.data.rows import MOST_ROWS, Rows, attach_weights, check_shape
+from covey.ops import Backend, ValueRange
 from covey.ops.arrays import check_device
 
 
 def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
     """A checked CSR copy of `X`. A stored 0 is a distance of 0, and a missing pair is far."""
-    from covey.ops import given  # loads Numba
+    from covey.ops.cpu import precomputed as given  # loads Numba
 
     if check_device(device) not in (None, "cpu"):
         raise ValueError("A sparse distance graph is searched on the CPU. Use device='cpu'.")
@@ -23,8 +23,8 @@ def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
         matrix.check_format()
         matrix.sum_duplicates()
         _check_entries(matrix)
-    rows = Rows(matrix, Extent(0.0, np.inf, 53), cast(Backend, given), (np, "cpu"))
-    return rows if sample_weight is None else with_weights(rows, sample_weight)
+    rows = Rows(matrix, ValueRange(0.0, np.inf, 53), cast(Backend, given), (np, "cpu"))
+    return rows if sample_weight is None else attach_weights(rows, sample_weight)
 
 
 def _check_entries(matrix: sparse.csr_array) -> None:
@@ -34,7 +34,7 @@ def _check_entries(matrix: sparse.csr_array) -> None:
         raise ValueError(f"X contains NaN at {place(index)}.")
 
 
-def neighbour_graph(values: np.ndarray, indices: np.ndarray, width: int) -> sparse.csr_matrix:
+def neighbor_graph(values: np.ndarray, indices: np.ndarray, width: int) -> sparse.csr_matrix:
     """A CSR matrix with `values` at each row's `indices`."""
     n, k = indices.shape
     return sparse.csr_matrix((values.ravel(), indices.ravel(), np.arange(n + 1) * k), (n, width))

@@ -28,7 +28,7 @@ class Random:
 
     def uniform(self, rows: Rows, *shape: int) -> Array:
         """Numbers in [0, 1), beside `rows`."""
-        return rows.beside(self.generator.random(shape))
+        return rows.to_device(self.generator.random(shape))
 
     def legacy(self) -> np.random.RandomState:
         """The kind of generator that scikit-learn hands to a user's function."""
@@ -37,10 +37,10 @@ class Random:
     def distinct_rows(self, rows: Rows, count: int) -> Array:
         """The indices of `count` different rows, drawn by weight."""
         if rows.weights is None:
-            return rows.beside(self.generator.choice(rows.n, count, replace=False))
+            return rows.to_device(self.generator.choice(rows.n, count, replace=False))
         # Each row waits a random time that its weight shortens, and the first to finish are drawn.
         waits = self.generator.exponential(size=rows.n) / to_host(rows.weights)
-        return rows.beside(np.argsort(waits, kind="stable")[:count])
+        return rows.to_device(np.argsort(waits, kind="stable")[:count])
 
 
 class RowSampler:

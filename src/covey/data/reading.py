@@ -18,13 +18,13 @@ from covey.data.rows import (
     MOST_ROWS,
     SMALLEST,
     Rows,
+    attach_weights,
     check_shape,
     check_values,
-    with_weights,
 )
 from covey.data.sparse_rows import read_sparse
 from covey.data.stream import Stream
-from covey.ops import backend_for, namespace
+from covey.ops import Job, backend_for, namespace
 from covey.ops.arrays import check_device, current_device, fits_on_gpu, to_working_device
 
 
@@ -33,7 +33,7 @@ def read_rows(
     X: Any,
     sample_weight: Any = None,
     *,
-    job: str,
+    job: Job,
     device: Any = None,
     other_rows: int = 0,
     in_blocks: bool = False,
@@ -52,20 +52,20 @@ def read_rows(
         elif in_blocks and (source := _source_of(X, device)):
             stack.enter_context(closing(source))
             first = _read_whole(source.read(np.zeros(1, np.int64)), job, device, MOST_ROWS, stack)
-            fields = first.X[:0, :], first.extent, first.ops, first.home, first.single
+            fields = first.X[:0, :], first.value_range, first.dense_ops, first.home, first.single
             rows = Blocks(*fields, source=source, target=device).checked("X")
         else:
             rows = _read_whole(X, job, device, other_rows, stack, takes_infinity)
-        if 0 < rows.extent.largest < SMALLEST:
+        if 0 < rows.value_range.largest < SMALLEST:
             raise ValueError(f"All of X is below {SMALLEST:g} in size. Rescale it.")
         if compat.is_dask_array(sample_weight):
             sample_weight = sample_weight.compute()
-        yield rows if sample_weight is None else with_weights(rows, sample_weight)
+        yield rows if sample_weight is None else attach_weights(rows, sample_weight)
 
 
 def _read_whole(
     X: Any,
-    job: str,
+    job: Job,
     device: str | None,
     other_rows: int,
     stack: ExitStack,
@@ -81,18 +81,18 @@ def _read_whole(
     stack.enter_context(current_device(array))
     array = as_floats(array)
     ops = backend_for(array, job, other_rows)
-    rows = Rows(array, ops.extent(array), ops, home, single)
-    if takes_infinity and not rows.extent.largest <= LARGEST:
+    rows = Rows(array, ops.value_range(array), ops, home, single)
+    if takes_infinity and not rows.value_range.largest <= LARGEST:
         array = rows.xp.where(array == math.inf, 0.0, array)
-        rows = replace(rows, extent=ops.extent(array))
-    check_values(array, rows.extent, "X", getattr(X, "columns", None))
+        rows = replace(rows, value_range=ops.value_range(array))
+    check_values(array, rows.value_range, "X", getattr(X, "columns", None))
     return rows
 
 
 def _source_of(X: Any, device: str | None) -> Source | None:
     """A source of blocks, or None if `X` is better held whole."""
     if compat.is_dask_array(X):
-        from covey.data.cluster import Cluster
+        from covey.data.dask_source import Cluster
 
         if X.ndim != 2:
             check_shape(X.shape, "X")

@@ -10,7 +10,18 @@ import array_api_compat as compat
 from scipy import sparse
 
 from covey.data.containers import as_array, as_floats, place
-from covey.ops import Array, Backend, Extent, SumGrid, backend_for, namespace, portable, to_host
+from covey.ops import (
+    Array,
+    Backend,
+    DenseBackend,
+    Job,
+    SumGrid,
+    ValueRange,
+    backend_for,
+    namespace,
+    portable,
+    to_host,
+)
 from covey.ops.arrays import (
     contiguous,
     coordinate_order,
@@ -30,15 +41,20 @@ class Rows:
     """Finite float32 or float64 rows on their working device."""
 
     X: Array
-    extent: Extent
-    ops: Backend
+    value_range: ValueRange
+    dense_ops: DenseBackend
     home: tuple[Any, Any]  # the namespace and device of the user's input
     single: bool = False  # whether that was float32, which large results then are too
     weights: Array | None = None
     # For a block: where it starts, and the part of the memory budget that its notes may take.
     first: int = 0
     share: float = 1.0
-    notes: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
+    cache: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def ops(self) -> Backend:
+        """The primitives for the layout of `X`."""
+        return self.dense_ops
 
     @property
     def n(self) -> int:
@@ -58,14 +74,14 @@ class Rows:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Blocks travel between Dask's workers, and a backend or a namespace cannot be pickled.
-        return rebuild, (self.X, self.extent, self.single, self.weights)
+        return rebuild, (self.X, self.value_range, self.single, self.weights)
 
-    def beside(self, array: Array, dtype: Any = None) -> Array:
+    def to_device(self, array: Array, dtype: Any = None) -> Array:
         """`array` on the rows' device."""
         array = move(array, self.xp, self.device)
         return contiguous(array, array.dtype if dtype is None else dtype)
 
-    def result(self, array: Array) -> Array:
+    def to_output(self, array: Array) -> Array:
         """`array` with the type and device of the user's input."""
         if compat.is_dask_array(array):
             goes_back = is_on_cuda(array._meta) and compat.is_numpy_namespace(self.home[0])
@@ -78,28 +94,28 @@ class Rows:
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """``function(block, *args)`` for each block of the rows, wherever they are.
 
-        The function's result may not depend on the block's `notes`, which can be lost at any time.
+        The function's result may not depend on the block's `cache`, which can be lost at any time.
         """
         return [function(self, *args)]
 
-    def add(self, function: Callable[..., Any], *args: Any) -> Any:
+    def map_sum(self, function: Callable[..., Any], *args: Any) -> Any:
         """The sum of `map`'s results."""
         return function(self, *args)
 
-    def per_row(self, function: Callable[..., Any], *args: Any) -> Array:
+    def map_concat(self, function: Callable[..., Any], *args: Any) -> Array:
         """`map`'s results end to end. For a Dask array they stay on the workers."""
         return function(self, *args)
 
     def table(self, function: Callable[..., Any], width: int, *args: Any) -> Array:
-        """`per_row` as a result of `width` floats a row. `function` takes their type last."""
+        """`map_concat` as a result of `width` floats a row. `function` takes their type last."""
         dtype = self.xp.float32 if self.single else self.xp.float64
         if not self.is_spread:
             self.check_room(self.n * width, dtype, "Give a block of X at a time")
-        return self.result(self.per_row(function, *args, dtype))
+        return self.to_output(self.map_concat(function, *args, dtype))
 
     @property
     def is_spread(self) -> bool:
-        """Whether `per_row` leaves its results on Dask's workers."""
+        """Whether `map_concat` leaves its results on Dask's workers."""
         return False
 
     def blocks(self) -> Iterator["Rows"]:
@@ -134,12 +150,14 @@ class Rows:
 
     def holding(self, values: Array, weights: Array | None = None) -> "Rows":
         """Rows in memory from what `values_at` gave."""
-        return Rows(self.stored(values), self.extent, self.ops, self.home, self.single, weights)
+        return Rows(
+            self.stored(values), self.value_range, self.dense_ops, self.home, self.single, weights
+        )
 
     def with_values(self, X: Array) -> "Rows":
         """The same rows after a transform."""
         X = contiguous(X, X.dtype)
-        return replace(self, X=X, extent=self.ops.extent(X))
+        return replace(self, X=X, value_range=self.ops.value_range(X))
 
     def is_nonzero(self) -> Array:
         return self.xp.any(self.X != 0, axis=1)
@@ -148,7 +166,7 @@ class Rows:
         """The order of the rows by their first column, then their second, and so on."""
         return coordinate_order(self.X)
 
-    def with_weight(self) -> "Rows":
+    def drop_zero_weights(self) -> "Rows":
         """The rows whose weight is not zero."""
         if self.weights is None:
             return self
@@ -167,16 +185,16 @@ class Rows:
                 f"{advice}."
             )
 
-    def sum_grid(self, extent: Extent | None = None) -> SumGrid:
-        """The grids on which weighted sums are exact: of these rows, or of others in `extent`."""
-        weights = None if self.weights is None else portable.extent(self.weights[:, None])
-        return SumGrid.for_rows(self.n, extent or self.extent, weights)
+    def sum_grid(self, value_range: ValueRange | None = None) -> SumGrid:
+        """The grids on which weighted sums are exact: of these rows, or in `value_range`."""
+        weights = None if self.weights is None else portable.value_range(self.weights[:, None])
+        return SumGrid.for_rows(self.n, value_range or self.value_range, weights)
 
 
-def rebuild(X: Array, extent: Extent, single: bool, weights: Array | None = None) -> Rows:
+def rebuild(X: Array, value_range: ValueRange, single: bool, weights: Array | None = None) -> Rows:
     """Checked rows that are part of something large, and so never take the path for tiny inputs."""
-    ops = backend_for(X, "centres", other_rows=MOST_ROWS)
-    return Rows(X, extent, ops, (namespace(X), X.device), single, weights)
+    ops = backend_for(X, Job.CENTERS, other_rows=MOST_ROWS)
+    return Rows(X, value_range, ops, (namespace(X), X.device), single, weights)
 
 
 def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:
@@ -186,8 +204,8 @@ def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:
     if array.shape[1] != rows.d:
         raise ValueError(f"X has {rows.d} features, but {name} has {array.shape[1]}.")
     single = array.dtype == namespace(array).float32
-    more = replace(rows, single=single, weights=None).with_values(as_floats(rows.beside(array)))
-    check_values(more.X, more.extent, name)
+    more = replace(rows, single=single, weights=None).with_values(as_floats(rows.to_device(array)))
+    check_values(more.X, more.value_range, name)
     return more
 
 
@@ -204,12 +222,12 @@ def read_array(values: Any, rows: Rows, name: str, shape: tuple[int | None, ...]
     if len(found) != len(shape) or not all(fits):
         wanted = str(shape).replace("None", "any")
         raise ValueError(f"{name} must have shape {wanted}, but has shape {found}.")
-    array = rows.beside(as_floats(array), rows.xp.float64)
-    check_values(array, portable.extent(rows.xp.reshape(array, (found[0], -1))), name)
+    array = rows.to_device(as_floats(array), rows.xp.float64)
+    check_values(array, portable.value_range(rows.xp.reshape(array, (found[0], -1))), name)
     return array
 
 
-def with_weights(rows: Rows, sample_weight: Any) -> Rows:
+def attach_weights(rows: Rows, sample_weight: Any) -> Rows:
     """`rows` with a user's weights, which are counts: none negative, and not all zero."""
     xp = rows.xp
     if isinstance(sample_weight, Real):
@@ -242,9 +260,9 @@ def check_shape(shape: tuple[int, ...], name: str, most_columns: float = MOST_CO
 
 
 def check_values(
-    array: Array, extent: Extent, name: str, columns: Any = None, first_row: int = 0
+    array: Array, value_range: ValueRange, name: str, columns: Any = None, first_row: int = 0
 ) -> None:
-    if extent.largest <= LARGEST:
+    if value_range.largest <= LARGEST:
         return
     xp = namespace(array)
     limit = min(LARGEST, float(xp.finfo(array.dtype).max))

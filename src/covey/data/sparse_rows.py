@@ -1,7 +1,7 @@
 """Rows that are mostly zeros, and stay in CSR form."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,12 @@ from covey.ops import Array, Backend
 class SparseRows(Rows):
     """`X` is a float64 CSR array with sorted columns and no duplicates."""
 
+    @property
+    def ops(self) -> Backend:
+        from covey.ops import csr
+
+        return csr
+
     def take(self, indices: Array) -> Rows:
         weights = None if self.weights is None else self.weights[indices]
         return replace(self, X=self.X[indices], weights=weights)
@@ -26,7 +32,7 @@ class SparseRows(Rows):
         return replace(self, X=sparse.csr_array(values), weights=weights)
 
     def with_values(self, X: Array) -> Rows:
-        return replace(self, X=X, extent=self.ops.extent(X))
+        return replace(self, X=X, value_range=self.ops.value_range(X))
 
     def is_nonzero(self) -> Array:
         return np.diff(self.X.indptr) > 0
@@ -57,7 +63,7 @@ class SparseRows(Rows):
 
 
 def read_sparse(X: Any, device: str | None, name: str = "X") -> SparseRows:
-    from covey.ops import sparse as ops
+    from covey.ops import cpu, csr
 
     if device not in (None, "cpu"):
         raise ValueError("Sparse rows are clustered on the CPU. Use device='cpu'.")
@@ -69,9 +75,9 @@ def read_sparse(X: Any, device: str | None, name: str = "X") -> SparseRows:
         matrix = matrix.copy()  # the user's arrays are never written to
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    extent = ops.extent(matrix)
-    if not extent.largest <= LARGEST:
+    value_range = csr.value_range(matrix)
+    if not value_range.largest <= LARGEST:
         bad = np.argmin(abs(matrix.data) <= LARGEST)
         where = place((np.searchsorted(matrix.indptr, bad, side="right") - 1, matrix.indices[bad]))
         refuse_value(matrix.data[bad], name, where)
-    return SparseRows(matrix, extent, cast(Backend, ops), (np, "cpu"), X.dtype == np.float32)
+    return SparseRows(matrix, value_range, cpu, (np, "cpu"), X.dtype == np.float32)

@@ -31,7 +31,7 @@ class Stream:
         if self._stored_rows <= size:
             size -= size % self._stored_rows
         self.bounds = np.minimum(np.arange(math.ceil(n / size) + 1) * size, n)
-        self._notes: dict[Any, dict[Any, Any]] = defaultdict(dict)
+        self._caches: dict[Any, dict[Any, Any]] = defaultdict(dict)
 
     def chunks(self, parts: list[Part]) -> Iterator[Array]:
         read = (self._slice(*self.bounds[part.chunk : part.chunk + 2]) for part in parts)
@@ -39,9 +39,9 @@ class Stream:
 
     def map(self, parts: list[Part], key: object, function: Callable[..., Any], args: Any) -> Any:
         for part, values in zip(parts, self.chunks(parts), strict=True):
-            yield call_on_block(values, part, self._notes[key, part.chunk], function, args)
+            yield call_on_block(values, part, self._caches[key, part.chunk], function, args)
 
-    def add(self, *job: Any) -> Any:
+    def map_sum(self, *job: Any) -> Any:
         return reduce(add, self.map(*job))
 
     def join(
@@ -66,7 +66,7 @@ class Stream:
         return np.concatenate([self._slice(run[0], run[-1] + 1)[run - run[0]] for run in runs])
 
     def close(self) -> None:
-        self._notes.clear()
+        self._caches.clear()
 
     def _slice(self, start: Any, stop: Any) -> np.ndarray:
         values = self._array[int(start) : int(stop)]

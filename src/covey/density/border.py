@@ -4,34 +4,34 @@ from covey.data import Rows
 from covey.distances.duplicates import first_duplicates
 from covey.distances.metric import Metric
 from covey.ops import Array
-from covey.ops.contract import Points
+from covey.ops.contracts import SearchIndex
 
 
 def label_by_nearest(
-    queries: Rows, rows: Rows, points: Points, labels: Array, metric: Metric, limit: float
+    queries: Rows, rows: Rows, points: SearchIndex, labels: Array, metric: Metric, limit: float
 ) -> Array:
-    """The label of each query's nearest labelled row with a key up to `limit`, or else -1.
+    """The label of each query's nearest labeled row with an rdist up to `limit`, or else -1.
 
     `points` is the arrangement of `rows`, and `labels` is -1 for the rows to leave out. Of equally
     near rows, the first in the order of their coordinates wins.
     """
     xp, ops = queries.xp, queries.ops
-    labelled = first_duplicates(rows, metric.distance, xp.nonzero(labels >= 0)[0], 1)
-    targets = ops.subset(points, labelled)
-    keys, found = ops.nearest(ops.arrange_beside(queries.X, points), targets, 2, limit)
+    labeled = first_duplicates(rows, metric.distance, xp.nonzero(labels >= 0)[0], 1)
+    targets = ops.subset(points, labeled)
+    rdists, found = ops.nearest(ops.index_queries(queries.X, points), targets, 2, limit)
     nearest = found[:, 0]
     result = xp.where(nearest >= 0, xp.take(labels, xp.clip(nearest, min=0)), -1)
-    tied = (found[:, 1] >= 0) & (keys[:, 0] == keys[:, 1])
+    tied = (found[:, 1] >= 0) & (rdists[:, 0] == rdists[:, 1])
     # Given distances come with no coordinates, so there the lowest index stands.
-    if metric.is_given or not bool(xp.any(tied)):
+    if metric.is_precomputed or not bool(xp.any(tied)):
         return result
 
     # Ties are few, so only the rows near them are sorted and searched again.
-    doubtful = ops.arrange_beside(queries.take(xp.nonzero(tied)[0]).X, points)
-    reach = float(xp.max(xp.where(tied, keys[:, 0], 0.0)))
+    doubtful = ops.index_queries(queries.take(xp.nonzero(tied)[0]).X, points)
+    reach = float(xp.max(xp.where(tied, rdists[:, 0], 0.0)))
     near = ops.radius_counts(points, doubtful, reach, enough=1) > 0
-    rivals = labelled[xp.take(near, labelled)]
+    rivals = labeled[xp.take(near, labeled)]
     rivals = xp.take(rivals, rows.take(rivals).coordinate_order())
-    winners = ops.nearest(doubtful, ops.arrange_beside(rows.take(rivals).X, points), 1, reach)[1]
+    winners = ops.nearest(doubtful, ops.index_queries(rows.take(rivals).X, points), 1, reach)[1]
     result[tied] = xp.take(labels, xp.take(rivals, winners[:, 0]))
     return result

@@ -1,4 +1,4 @@
-"""Leaving out of a search the duplicate rows that can be in no list of neighbours.
+"""Leaving out of a search the duplicate rows that can be in no list of neighbors.
 
 Duplicates tie at every distance, so each query near them would have to visit them all.
 """

@@ -33,7 +33,7 @@ _DISTANCES = {
     "kl": Distance(Term.KL),
     "jensenshannon": Distance(Term.JENSEN_SHANNON, Finish.ROOT),
     "haversine": Distance(Term.SQUARED, Finish.ARC),
-    "precomputed": Distance(Term.GIVEN),
+    "precomputed": Distance(Term.PRECOMPUTED),
 }
 
 
@@ -48,8 +48,8 @@ class Metric:
     scales: Array | None = None  # one for each column, or a matrix
 
     @property
-    def is_given(self) -> bool:
-        return self.distance.term == Term.GIVEN
+    def is_precomputed(self) -> bool:
+        return self.distance.term == Term.PRECOMPUTED
 
     def transform(self, rows: Rows) -> Rows:
         """The rows between which `self.distance` gives this metric."""
@@ -62,12 +62,12 @@ class Metric:
             case "cosine":
                 return transforms.by_blocks(rows, rows.d + 1, transforms.directions)
             case "correlation":
-                return transforms.by_blocks(rows, rows.d + 1, transforms.centred_directions)
+                return transforms.by_blocks(rows, rows.d + 1, transforms.centered_directions)
             case "seuclidean":
-                origin, scales = rows.beside(self.origin), rows.beside(self.scales)
+                origin, scales = rows.to_device(self.origin), rows.to_device(self.scales)
                 return transforms.by_blocks(rows, rows.d, lambda X: (X - origin) * scales)
             case "mahalanobis":
-                origin, scales = rows.beside(self.origin), rows.beside(self.scales)
+                origin, scales = rows.to_device(self.origin), rows.to_device(self.scales)
                 return transforms.by_blocks(rows, rows.d, lambda X: (X - origin) @ scales)
             case "jaccard":
                 return transforms.sets(rows)

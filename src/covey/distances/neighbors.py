@@ -1,12 +1,12 @@
-"""Exact neighbour searches."""
+"""Exact neighbor searches."""
 
 import math
 import sys
 from typing import Any
 
-from covey.data.graphs import neighbour_graph
+from covey.data.graphs import neighbor_graph
 from covey.distances.reading import Pair, check_square, read_pair
-from covey.ops import Array, to_host
+from covey.ops import Array, Job, to_host
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 
 
@@ -20,7 +20,7 @@ def nearest_neighbors(
     device: str | None = None,
     **metric_params: Any,
 ) -> tuple[Array, Array]:
-    """The exact nearest neighbours of each row of `X`, among the rows of `Y`.
+    """The exact nearest neighbors of each row of `X`, among the rows of `Y`.
 
     Parameters
     ----------
@@ -32,7 +32,7 @@ def nearest_neighbors(
     metric : str, default="euclidean"
         Any metric of `pairwise_distances`.
     include_self : bool, default=False
-        Without `Y`, whether each row is its own first neighbour. A precomputed matrix is taken
+        Without `Y`, whether each row is its own first neighbor. A precomputed matrix is taken
         to be between the rows of one set if it is square.
     device : {None, "cpu", "cuda", "cuda:N"}, default=None
         Where to compute. None follows `X`.
@@ -54,12 +54,12 @@ def nearest_neighbors(
     """
     k = check_integer("n_neighbors", n_neighbors, at_least=1)
     include_self = check_flag("include_self", include_self)
-    with read_pair(X, Y, metric, metric_params, job="searches", device=device) as pair:
+    with read_pair(X, Y, metric, metric_params, job=Job.SEARCHES, device=device) as pair:
         if Y is None and pair.n_targets == pair.queries.n:
             distances, indices = search_own_rows(pair, k, include_self)
         else:
             distances, indices = search(pair, k)
-        return pair.queries.result(distances), pair.queries.result(indices)
+        return pair.queries.to_output(distances), pair.queries.to_output(indices)
 
 
 def kneighbors_graph(
@@ -74,7 +74,7 @@ def kneighbors_graph(
     n_jobs: int | None = None,
     **params: Any,
 ) -> Any:
-    """The sparse graph that joins each row to its nearest neighbours.
+    """The sparse graph that joins each row to its nearest neighbors.
 
     Parameters
     ----------
@@ -87,7 +87,7 @@ def kneighbors_graph(
     metric_params : dict, optional
         scikit-learn's way to give `params`.
     include_self : bool or "auto", default=False
-        Whether each row is its own first neighbour. "auto" means yes for "connectivity".
+        Whether each row is its own first neighbor. "auto" means yes for "connectivity".
     device : {None, "cpu", "cuda", "cuda:N"}, default=None
         Where to search. The graph is always on the host.
     n_jobs : int, optional
@@ -112,12 +112,12 @@ def kneighbors_graph(
     plain = check_choice("mode", mode, ("connectivity", "distance")) == "connectivity"
     own = plain if include_self == "auto" else check_flag("include_self", include_self)
     params = {**params, **(metric_params or {})}
-    with read_pair(X, None, metric, params, job="searches", device=device) as pair:
-        if pair.metric.is_given:
+    with read_pair(X, None, metric, params, job=Job.SEARCHES, device=device) as pair:
+        if pair.metric.is_precomputed:
             check_square(pair.queries)
         distances, indices = search_own_rows(pair, k, own)
         values = pair.queries.xp.ones_like(distances) if plain else distances
-        return neighbour_graph(to_host(values), to_host(indices), pair.n_targets)
+        return neighbor_graph(to_host(values), to_host(indices), pair.n_targets)
 
 
 def radius_counts(
@@ -162,12 +162,12 @@ def radius_counts(
     """
     radius = check_number("radius", radius, at_least=0, at_most=math.inf)
     with read_pair(
-        X, Y, metric, metric_params, job="searches", device=device, sample_weight=sample_weight
+        X, Y, metric, metric_params, job=Job.SEARCHES, device=device, sample_weight=sample_weight
     ) as pair:
         rows, targets, settled = pair
-        limit = radius if radius == math.inf else settled.distance.key_limit(radius)
-        counts = rows.ops.radius_counts(*pair.arrange(), limit, targets.weights)
-        return rows.result(
+        limit = radius if radius == math.inf else settled.distance.rdist_limit(radius)
+        counts = rows.ops.radius_counts(*pair.build_index(), limit, targets.weights)
+        return rows.to_output(
             rows.xp.astype(counts, rows.xp.int64) if sample_weight is None else counts
         )
 
@@ -177,17 +177,19 @@ def search(pair: Pair, k: int) -> tuple[Array, Array]:
     rows = pair.queries
     if k > pair.n_targets:
         raise ValueError(f"n_neighbors={k} is more than the {pair.n_targets} rows to search.")
-    rows.check_room(2 * rows.n * k, rows.xp.float64, "Ask for fewer neighbours")
-    limit = sys.float_info.max if pair.metric.is_given else math.inf  # an unknown one is infinite
-    keys, indices = rows.ops.nearest(*pair.arrange_for_lists(k), k, limit)
-    if pair.metric.is_given and bool(rows.xp.any(indices[:, -1] < 0)):
+    rows.check_room(2 * rows.n * k, rows.xp.float64, "Ask for fewer neighbors")
+    limit = (
+        sys.float_info.max if pair.metric.is_precomputed else math.inf
+    )  # an unknown one is infinite
+    rdists, indices = rows.ops.nearest(*pair.index_for_lists(k), k, limit)
+    if pair.metric.is_precomputed and bool(rows.xp.any(indices[:, -1] < 0)):
         row = int(rows.xp.argmin(indices[:, -1]))
         raise ValueError(f"Row {row} of the graph holds fewer distances than were asked for.")
-    return pair.metric.distance.from_keys(keys), indices
+    return pair.metric.distance.from_rdists(rdists), indices
 
 
 def search_own_rows(pair: Pair, k: int, include_self: bool) -> tuple[Array, Array]:
-    """`search` within one set, with each row first among its own neighbours or left out."""
+    """`search` within one set, with each row first among its own neighbors or left out."""
     rows, xp = pair.queries, pair.queries.xp
     if not include_self and k >= rows.n:
         raise ValueError(f"n_neighbors={k} is more than the {rows.n - 1} other rows to search.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from covey.distances.reading import read_pair
-from covey.ops import Array
+from covey.ops import Array, Job
 
 
 def pairwise_distances(
@@ -46,12 +46,12 @@ def pairwise_distances(
     array([[4.],
            [3.]])
     """
-    with read_pair(X, Y, metric, metric_params, job="matrices", device=device) as pair:
+    with read_pair(X, Y, metric, metric_params, job=Job.MATRICES, device=device) as pair:
         rows, targets, settled = pair
         dtype = rows.xp.float32 if rows.single and targets.single else rows.xp.float64
-        if settled.is_given:
-            return rows.result(rows.xp.astype(rows.X, dtype, copy=True))
+        if settled.is_precomputed:
+            return rows.to_output(rows.xp.astype(rows.X, dtype, copy=True))
         rows.check_room(
             rows.n * targets.n, dtype, "Use nearest_neighbors, or a block of X at a time"
         )
-        return rows.result(rows.ops.pairwise(rows.X, targets.X, settled.distance, dtype))
+        return rows.to_output(rows.ops.pairwise(rows.X, targets.X, settled.distance, dtype))

@@ -11,7 +11,7 @@ from covey.data import Rows
 from covey.data.containers import place
 from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
-from covey.ops.contract import GivenBackend
+from covey.ops.contracts import PrecomputedBackend
 
 # Dot products in float32 leave errors of about this share of a distance.
 _ROUNDING = 1e-3
@@ -48,7 +48,7 @@ def with_both_triangles(rows: Rows) -> Rows:
             bool(xp.any(xp.tril(matrix[block, :], k=block.start - 1) != 0))
             for block in row_blocks(X, n, n)
         ):
-            return replace(rows, X=rows.beside(xp.maximum(X, X.T)))
+            return replace(rows, X=rows.to_device(xp.maximum(X, X.T)))
     return rows
 
 
@@ -58,14 +58,14 @@ def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
         raise ValueError(f"A precomputed matrix must be square, but has shape {rows.X.shape}.")
     if symmetric_for is None or sparse.issparse(rows.X):
         return
-    gap = float(cast(GivenBackend, rows.ops).asymmetry(rows.X, _ROUNDING))
+    gap = float(cast(PrecomputedBackend, rows.ops).asymmetry(rows.X, _ROUNDING))
     if gap > 0 and gap > rounding_error(rows):
         raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
 
 
 def rounding_error(rows: Rows) -> float:
     """How far from its true value a distance near 0 may be."""
-    of_similarities = min(_SIMILARITY_ROUNDING, _ROUNDING * rows.extent.largest)
+    of_similarities = min(_SIMILARITY_ROUNDING, _ROUNDING * rows.value_range.largest)
     return max(_ROUNDING * typical_entry(rows), of_similarities)
 
 

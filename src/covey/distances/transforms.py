@@ -37,7 +37,7 @@ def directions(X: Array) -> Array:
     return xp.concat([X, xp.astype(xp.vecdot(X, X) == 0, xp.float64)[:, None]], axis=1)
 
 
-def centred_directions(X: Array) -> Array:
+def centered_directions(X: Array) -> Array:
     # Taking off the first value leaves a constant row exactly zero, which the mean alone may not.
     X = X - X[:, :1]
     return directions(X - namespace(X).mean(X, axis=1, keepdims=True))
@@ -76,7 +76,7 @@ def on_sphere(rows: Rows, degrees: bool) -> Rows:
     else:
         _require(
             valid,
-            "haversine takes latitude, then longitude, in radians. For degrees and kilometres, "
+            "haversine takes latitude, then longitude, in radians. For degrees and kilometers, "
             "give unit='km' (an estimator takes metric_params={'unit': 'km'})",
         )
 

@@ -1,4 +1,4 @@
-"""The linear maps under which standardised and Mahalanobis distances are Euclidean."""
+"""The linear maps under which standardized and Mahalanobis distances are Euclidean."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,7 +35,7 @@ def column_scales(samples: Sequence[Rows], origin: Array, V: Any) -> Array:
                 f"V must be positive, but is not in column {int(xp.argmin(variances))}."
             )
     else:
-        blocks = _centred_blocks(samples, _mean(samples, origin))
+        blocks = _centered_blocks(samples, _mean(samples, origin))
         total = sum(xp.sum(w * X * X, axis=0) for X, w in blocks)
         variances = total / _degrees_of_freedom(samples)
     return _inverse_roots(variances, 0.0)
@@ -45,7 +45,7 @@ def whitening_matrix(samples: Sequence[Rows], origin: Array, VI: Any) -> Array:
     """L with L L' = VI. By default VI inverts the covariance, in the directions that vary."""
     xp, d = samples[0].xp, samples[0].d
     if VI is None:
-        blocks = _centred_blocks(samples, _mean(samples, origin))
+        blocks = _centered_blocks(samples, _mean(samples, origin))
         total: Array = sum((w * X).T @ X for X, w in blocks)
         matrix = total / _degrees_of_freedom(samples)
     else:
@@ -78,7 +78,7 @@ def _hidden(samples: Sequence[Rows], origin: Array, directions: Array, units: Ar
     basis = xp.linalg.qr(directions * units)[0] / units
     sums: Array = 0.0
     products: Array = 0.0
-    for X, w in _centred_blocks(samples, origin):
+    for X, w in _centered_blocks(samples, origin):
         Y = X @ basis
         # What is left of a remote row in these directions is rounding error.
         Y = xp.where(xp.abs(Y) > _NEGLIGIBLE * (xp.abs(X) @ xp.abs(basis)), Y, 0.0)
@@ -90,7 +90,7 @@ def _hidden(samples: Sequence[Rows], origin: Array, directions: Array, units: Ar
 
 def _typical(rows: Rows) -> tuple[Array, Array]:
     """In a sample, each column's median, and the median of its deviations that are not 0."""
-    rows, xp = rows.with_weight(), rows.xp
+    rows, xp = rows.drop_zero_weights(), rows.xp
     size = min(rows.n, _SAMPLE_ROWS, max(9, _SAMPLE_NUMBERS // rows.d))
     X = rows.values_at(rows.arange(size) * rows.n // size)
     median = xp.sort(X, axis=0, stable=False)[(size - 1) // 2, :]
@@ -100,11 +100,11 @@ def _typical(rows: Rows) -> tuple[Array, Array]:
 
 
 def _mean(samples: Sequence[Rows], origin: Array) -> Array:
-    total = sum(samples[0].xp.sum(w * X, axis=0) for X, w in _centred_blocks(samples, origin))
+    total = sum(samples[0].xp.sum(w * X, axis=0) for X, w in _centered_blocks(samples, origin))
     return origin + total / _weight(samples)
 
 
-def _centred_blocks(samples: Sequence[Rows], origin: Array) -> Iterator[tuple[Array, Array]]:
+def _centered_blocks(samples: Sequence[Rows], origin: Array) -> Iterator[tuple[Array, Array]]:
     for rows in (block for sample in samples for block in sample.blocks()):
         for block in row_blocks(rows.X, rows.n, min(rows.d, 128)):
             weights = 1.0 if rows.weights is None else rows.weights[block][:, None]

@@ -1,8 +1,8 @@
-"""Labelling rows by the points that stand for their clusters."""
+"""Labeling rows by the points that stand for their clusters."""
 
 from covey.data import Rows
 from covey.ops import Array
-from covey.partition.centre_model import nearest_labels
+from covey.partition.kmeans.center_model import nearest_labels
 
 
 def labels_of_nearest(block: Rows, points: Array, labels: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from covey.data import Rows, read_rows
 from covey.data.labels import Groups, read_groups
-from covey.ops import EUCLIDEAN, Array
+from covey.ops import EUCLIDEAN, Array, Job
 from covey.ops.arrays import row_blocks
 
 
@@ -72,7 +72,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, device: str | None = None) -
     >>> calinski_harabasz_score([[0], [2], [10], [12]], [0, 0, 1, 1])
     50.0
     """
-    with read_rows(X, job="centres", device=device) as rows:
+    with read_rows(X, job=Job.CENTERS, device=device) as rows:
         return Scatter.of(rows, check_scorable(read_groups(labels, rows))).calinski_harabasz()
 
 
@@ -100,7 +100,7 @@ def davies_bouldin_score(X: Any, labels: Any, *, device: str | None = None) -> f
     >>> davies_bouldin_score([[0], [2], [10], [12]], [0, 0, 1, 1])
     0.2
     """
-    with read_rows(X, job="matrices", device=device) as rows:
+    with read_rows(X, job=Job.MATRICES, device=device) as rows:
         return Scatter.of(rows, check_scorable(read_groups(labels, rows))).davies_bouldin()
 
 

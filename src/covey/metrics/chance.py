@@ -32,7 +32,7 @@ def expected_information(table: Table) -> float:
 def _cell_means(a: int, b: Array, largest: int, n: int) -> Array:
     """The mean term of the cell where a group of size `a` meets one of each size in `b`.
 
-    Their overlap is hypergeometric. Its probabilities come from the ratios of neighbours, since
+    Their overlap is hypergeometric. Its probabilities come from the ratios of neighbors, since
     differences of log-factorials lose as many digits as n log n has.
     """
     xp = namespace(b)

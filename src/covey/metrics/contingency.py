@@ -52,7 +52,7 @@ def contingency_matrix(
             return csr_matrix(cells, table.shape, dtype)
         _check_room(table)
         # The array API cannot assign through indices, so the cells are laid out on the host.
-        xp, dense = table.home[0], table.result(csr_matrix(cells, table.shape).toarray())
+        xp, dense = table.home[0], table.to_output(csr_matrix(cells, table.shape).toarray())
         if eps is not None:
             return xp.astype(dense, xp.float64) + eps
         return dense if dtype is None else xp.astype(dense, dtype, copy=False)

@@ -37,8 +37,8 @@ def mutual_info_score(labels_true: Any, labels_pred: Any, *, contingency: Any = 
     >>> round(mutual_info_score([0, 0, 1, 1], [1, 1, 0, 0]), 3)
     0.693
     """
-    given = contingency is not None
-    with read_counts(contingency) if given else read_table(labels_true, labels_pred) as table:
+    data = contingency is not None
+    with read_counts(contingency) if data else read_table(labels_true, labels_pred) as table:
         return _information(table)
 
 
@@ -69,7 +69,7 @@ def normalized_mutual_info_score(
 def adjusted_mutual_info_score(
     labels_true: Any, labels_pred: Any, *, average_method: str = "arithmetic"
 ) -> float:
-    """Normalised mutual information, on which random labels of the same sizes average 0.
+    """Normalized mutual information, on which random labels of the same sizes average 0.
 
     Parameters
     ----------

@@ -12,9 +12,9 @@ from covey.distances.metric import Metric
 from covey.distances.precomputed import rounding_error
 from covey.distances.reading import check_square, read_pair
 from covey.metrics.centroids import check_scorable
-from covey.ops import Array, namespace
+from covey.ops import Array, Job, namespace
 from covey.ops.arrays import row_blocks
-from covey.ops.contract import GivenBackend
+from covey.ops.contracts import PrecomputedBackend
 from covey.parameters import check_integer
 
 # For each row, `distance_sums` of a set with itself holds two sums per cluster and this many more.
@@ -62,12 +62,12 @@ def silhouette_samples(
     array([0.8 , 0.75, 0.  ])
     """
     with read_pair(
-        X, None, metric, metric_params, job="matrices", device=device, takes_sparse=True
+        X, None, metric, metric_params, job=Job.MATRICES, device=device, takes_sparse=True
     ) as pair:
         rows, groups = pair.queries, read_groups(labels, pair.queries)
-        if pair.metric.is_given:
+        if pair.metric.is_precomputed:
             _check_given(rows)
-        return rows.result(silhouettes(rows, check_scorable(groups), pair.metric))
+        return rows.to_output(silhouettes(rows, check_scorable(groups), pair.metric))
 
 
 def silhouette_score(
@@ -114,10 +114,10 @@ def silhouette_score(
     0.9
     """
     with read_pair(
-        X, None, metric, metric_params, job="matrices", device=device, takes_sparse=True
+        X, None, metric, metric_params, job=Job.MATRICES, device=device, takes_sparse=True
     ) as pair:
         rows, groups = pair.queries, read_groups(labels, pair.queries)
-        if pair.metric.is_given:
+        if pair.metric.is_precomputed:
             _check_given(rows)
         if (chosen := draw_sample(rows, sample_size, random_state)) is not None:
             rows, groups = sample_of(rows, groups, pair.metric, chosen)
@@ -133,7 +133,7 @@ def draw_sample(rows: Rows, sample_size: Any, random_state: Any) -> Array | None
 
 def sample_of(rows: Rows, groups: Groups, metric: Metric, chosen: Array) -> tuple[Rows, Groups]:
     rows, xp = rows.take(chosen), rows.xp
-    if metric.is_given:
+    if metric.is_precomputed:
         rows = rows.with_values(xp.take(rows.X, chosen, axis=1))
     return rows, find_groups(xp.take(groups.codes, chosen), "labels")
 
@@ -144,9 +144,11 @@ def silhouettes(rows: Rows, groups: Groups, metric: Metric) -> Array:
     order = xp.argsort(groups.codes, stable=True)
     starts = xp.cumulative_sum(groups.sizes, include_initial=True)
     measure: Callable[[Array], Array]
-    if metric.is_given:
+    if metric.is_precomputed:
         X, codes = rows.X, groups.codes
-        measure = partial(cast(GivenBackend, rows.ops).column_sums, columns=order, starts=starts)
+        measure = partial(
+            cast(PrecomputedBackend, rows.ops).column_sums, columns=order, starts=starts
+        )
     else:
         X, codes = rows.take(order).X, xp.take(groups.codes, order)
         measure = partial(rows.ops.distance_sums, Y=X, starts=starts, distance=metric.distance)
@@ -158,7 +160,7 @@ def silhouettes(rows: Rows, groups: Groups, metric: Metric) -> Array:
             for part in row_blocks(sums, sums.shape[0], groups.k)
         ]
     )
-    return values if metric.is_given else xp.take(values, xp.argsort(order, stable=False))
+    return values if metric.is_precomputed else xp.take(values, xp.argsort(order, stable=False))
 
 
 def _block_sums(

@@ -47,7 +47,7 @@ class Table(NamedTuple):
             cluster_sizes=self.class_sizes,
         )
 
-    def result(self, array: Array) -> Array:
+    def to_output(self, array: Array) -> Array:
         return move(array, *self.home)
 
 

@@ -1,23 +1,25 @@
 """The primitives that every method is built from, and the choice of who computes them."""
 
 from covey.ops.arrays import Array, namespace, to_host
-from covey.ops.contract import Backend
-from covey.ops.dispatch import backend_for, family
+from covey.ops.contracts import Backend, DenseBackend
+from covey.ops.dispatch import backend_for
 from covey.ops.distance import EUCLIDEAN, SQUARED_EUCLIDEAN, Distance, Finish, Term
-from covey.ops.exact_sums import Extent, SumGrid
+from covey.ops.exact_sums import SumGrid, ValueRange
+from covey.ops.jobs import Job
 
 __all__ = [
     "EUCLIDEAN",
     "SQUARED_EUCLIDEAN",
     "Array",
     "Backend",
+    "DenseBackend",
     "Distance",
-    "Extent",
     "Finish",
+    "Job",
     "SumGrid",
     "Term",
+    "ValueRange",
     "backend_for",
-    "family",
     "namespace",
     "to_host",
 ]

@@ -30,7 +30,7 @@ def namespace(array: Array) -> Any:
 
 
 def to_host(array: Array) -> np.ndarray:
-    """`array` as a NumPy array. For an array on a device this is a synchronisation."""
+    """`array` as a NumPy array. For an array on a device this is a synchronization."""
     if compat.is_cupy_array(array):
         return array.get()
     if compat.is_torch_array(array):
@@ -76,7 +76,7 @@ def to_working_device(array: Array, device: str | None) -> Array:
             return array
         with _using(cupy.cuda.Device(int(number))):
             return array.copy()
-    from covey.ops.cuda.transfer import upload
+    from covey.ops.cuda.runtime.transfer import upload
 
     with _using(cupy.cuda.Device(int(number) if number else None)):
         return upload(to_host(array) if compat.is_array_api_obj(array) else array)

@@ -1,4 +1,4 @@
-"""Core distances from lists of neighbours, for the backends that have no kernel for them."""
+"""Core distances from lists of neighbors, for the backends that have no kernel for them."""
 
 import math
 from collections.abc import Callable
@@ -10,13 +10,13 @@ from covey.config import get_config
 from covey.ops.arrays import Array, namespace, to_host
 
 _GROWTH = 4
-_BYTES_PER_ENTRY = 96  # a key, a row, and the temporaries of a running sum of weights
+_BYTES_PER_ENTRY = 96  # an rdist, a row, and the temporaries of a running sum of weights
 
 
 class CoreNeighbors(NamedTuple):
-    keys: Array  # of each query's nearest targets
+    rdists: Array  # of each query's nearest targets
     rows: Array
-    core_keys: Array  # infinite where all the targets together weigh too little
+    core_rdists: Array  # infinite where all the targets together weigh too little
 
 
 def on_grid(weights: Array, enough: int) -> Array:
@@ -27,7 +27,7 @@ def on_grid(weights: Array, enough: int) -> Array:
 
 def by_lists(
     nearest: Callable[..., tuple[Array, Array]],
-    arrange_beside: Callable[[Array, Any], Any],
+    index_queries: Callable[[Array, Any], Any],
     X: Array,
     targets: Any,
     n_targets: int,
@@ -42,28 +42,28 @@ def by_lists(
         size, parts = max(1, get_config().memory_budget // (_BYTES_PER_ENTRY * length)), []
         for start in range(0, X.shape[0], size):
             block = X[start : min(start + size, X.shape[0]), :]
-            found = nearest(arrange_beside(block, targets), targets, length)
-            core = core_keys_of(*found, enough, weights)
+            found = nearest(index_queries(block, targets), targets, length)
+            core = core_rdists_of(*found, enough, weights)
             # A list that ends early or at infinity already holds all that there is to find.
             is_short = xp.isinf(core) & xp.isfinite(found[0][:, -1])
             parts.append((*(xp.asarray(a[:, :k], copy=True) for a in found), core, is_short))
-        keys, rows, cores, is_short = (xp.concat(part) for part in zip(*parts, strict=True))
+        rdists, rows, cores, is_short = (xp.concat(part) for part in zip(*parts, strict=True))
         may_grow = weights is not None and length < n_targets
         if may_grow and (short := xp.nonzero(is_short)[0]).shape[0]:
             again = X[short] if sparse.issparse(X) else xp.take(X, short, axis=0)
-            cores[is_short] = search(again, min(_GROWTH * length, n_targets)).core_keys
-        return CoreNeighbors(keys, rows, cores)
+            cores[is_short] = search(again, min(_GROWTH * length, n_targets)).core_rdists
+        return CoreNeighbors(rdists, rows, cores)
 
     usual = 1.0 if weights is None else float(to_host(xp.sort(weights)[weights.shape[0] // 2]))
     return search(X, max(k, math.ceil(min(enough / usual, n_targets))))
 
 
-def core_keys_of(keys: Array, rows: Array, enough: int, weights: Array | None) -> Array:
-    """The key at which each sorted list reaches `enough` weight, or infinity."""
-    xp = namespace(keys)
+def core_rdists_of(rdists: Array, rows: Array, enough: int, weights: Array | None) -> Array:
+    """The rdist at which each sorted list reaches `enough` weight, or infinity."""
+    xp = namespace(rdists)
     if weights is None:
-        if enough > keys.shape[1]:
-            return xp.full_like(keys[:, 0], math.inf)
-        return xp.asarray(keys[:, enough - 1], copy=True)
+        if enough > rdists.shape[1]:
+            return xp.full_like(rdists[:, 0], math.inf)
+        return xp.asarray(rdists[:, enough - 1], copy=True)
     listed = xp.reshape(xp.take(weights, xp.clip(xp.reshape(rows, (-1,)), min=0)), rows.shape)
-    return xp.min(xp.where(xp.cumulative_sum(listed, axis=1) >= enough, keys, math.inf), axis=1)
+    return xp.min(xp.where(xp.cumulative_sum(listed, axis=1) >= enough, rdists, math.inf), axis=1)

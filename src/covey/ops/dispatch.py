@@ -1,18 +1,18 @@
 """The one place that picks a backend."""
 
 import itertools
-from collections.abc import Iterator
-from importlib import import_module
-from types import ModuleType
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
+from scipy import sparse
 
 from covey.config import get_config
 from covey.ops import portable
 from covey.ops.arrays import Array, contiguous, namespace
-from covey.ops.contract import Backend
+from covey.ops.contracts import DenseBackend, PrecomputedBackend
+from covey.ops.jobs import Job
 
 # Inputs this small finish on the portable path sooner than a kernel compiles.
 _TINY_ROWS, _TINY_NUMBERS = 2048, 2**20
@@ -22,57 +22,40 @@ _FEWEST_COPIED = 2**12  # NumPy copies fewer numbers sooner than a kernel starts
 _tiny_calls = itertools.count()
 
 
-def backend_for(X: Array, job: str, other_rows: int = 0) -> Backend:
-    """The backend for the rows `X`.
-
-    Parameters
-    ----------
-    X : array
-        Rows on their working device.
-    job : {"centres", "searches", "matrices", "given"}, or the name of a `family`
-        The family of kernels that the caller needs most. "given" is for a caller that needs none.
-    other_rows : int
-        The size of any second set of rows that `X` will be compared with.
-    """
-    chosen = "portable" if job == "given" else get_config().backend
-    module: Any = portable
-    if chosen != "portable" and compat.is_cupy_array(X):
+def backend_for(X: Array, job: Job, other_rows: int = 0) -> DenseBackend:
+    """The backend for rows on their working device, to be compared with `other_rows` more."""
+    if job == Job.NONE or get_config().backend == "portable":
+        return portable
+    if compat.is_cupy_array(X):
         from covey.ops import cuda
 
-        module = cuda.backend_for(X)
-    elif chosen != "portable" and isinstance(X, np.ndarray):
+        return cuda.backend_for(X)
+    if isinstance(X, np.ndarray):
         from covey.ops import cpu
 
-        module = _unless_tiny(cpu, job, max(X.shape[0], other_rows), X.shape[1])
-    return cast(Backend, module)
+        if _kernels_pay(cpu.is_compiled, job, max(X.shape[0], other_rows), X.shape[1]):
+            return cpu
+    return portable
 
 
-def backend_for_distances(X: Array, job: str) -> Backend:
-    """The backend for a matrix of given distances. It is also a `GivenBackend`."""
-    if get_config().backend == "portable" or not isinstance(X, np.ndarray):
-        return cast(Backend, portable)
-    from covey.ops import given
+def backend_for_distances(X: Array, job: Job) -> PrecomputedBackend:
+    """The backend for a precomputed matrix or sparse graph of distances."""
+    is_graph = sparse.issparse(X)
+    if is_graph or (isinstance(X, np.ndarray) and get_config().backend != "portable"):
+        from covey.ops.cpu import precomputed
 
-    return cast(Backend, _unless_tiny(given, job, *X.shape))
+        if is_graph or _kernels_pay(precomputed.is_compiled, job, *X.shape):
+            return precomputed
+    return portable
 
 
-def _unless_tiny(kernels: Any, job: str, rows: int, columns: int) -> Any:
+def _kernels_pay(is_compiled: Callable[[Job], bool], job: Job, rows: int, columns: int) -> bool:
     tiny = get_config().backend == "auto" and _is_tiny(rows, columns)
-    worth_it = not tiny or kernels.is_compiled(job) or next(_tiny_calls) >= _PATIENCE
-    return kernels if worth_it else portable
+    return not tiny or is_compiled(job) or next(_tiny_calls) >= _PATIENCE
 
 
 def _is_tiny(rows: int, columns: int) -> bool:
     return rows <= _TINY_ROWS and rows * columns <= _TINY_NUMBERS
-
-
-def family(name: str, ops: Backend, X: Array) -> Any:
-    """The primitives of `covey.ops.contracts.<name>`, from the same backend as `ops`."""
-    if isinstance(ops, ModuleType):
-        return import_module(f"{getattr(ops, 'FAMILIES', ops).__name__}.{name}")
-    from covey.ops.cuda.families import family_for
-
-    return family_for(name, X)
 
 
 def converted(array: Array, dtype: Any) -> Array:
@@ -105,6 +88,6 @@ def sent_ahead(chunks: Iterator[np.ndarray], device: str | None) -> Iterator[Arr
     """Host `chunks` where they will be worked on."""
     if device in (None, "cpu"):
         return chunks
-    from covey.ops.cuda.transfer import uploading
+    from covey.ops.cuda.runtime.transfer import uploading
 
     return uploading(chunks)

@@ -1,4 +1,8 @@
-"""A distance as the kernels see it: a key for each pair of rows, and a rising function of it."""
+"""A distance as the kernels see it: a reduced distance, and a rising function of it.
+
+The reduced distance, or rdist, is cheaper and has the same order: under the Euclidean metric it is
+the square. Searches compare rdists.
+"""
 
 import math
 import struct
@@ -9,7 +13,7 @@ from covey.ops.arrays import Array, namespace
 
 
 class Term(IntEnum):
-    """How the coordinates of two rows x and y make their key."""
+    """How the coordinates of two rows x and y make their rdist."""
 
     SQUARED = 0  # sum (x - y)^2
     ABSOLUTE = 1  # sum |x - y|
@@ -19,7 +23,36 @@ class Term(IntEnum):
     JACCARD = 5  # sum |x - y| / sum max(x, y) on rows of 0 and 1; 0 for two empty rows
     KL = 6  # sum x (log x - log y) over x > 0, where a row is its values and then their logs
     JENSEN_SHANNON = 7  # sum (x log(x / m) + y log(y / m)) / 2, where m = (x + y) / 2
-    GIVEN = 8  # x[j], where j is the number of row y: the rows are those of a distance matrix
+    PRECOMPUTED = 8  # x[j], where j is the number of row y: the rows are those of a distance matrix
+
+    @property
+    def traits(self) -> "Traits":
+        return _TRAITS[self]
+
+
+class Traits(NamedTuple):
+    """What searches and methods may assume of a term."""
+
+    # The term whose value on the gaps between two boxes is at most the rdist of any rows in them.
+    # Without one, a search compares all pairs.
+    box_term: Term | None = None
+    tight_boxes: bool = False  # that term on the boxes' farthest corners is at least each rdist
+    symmetric: bool = True
+    triangle: bool = True  # with its usual `Finish`, it keeps the triangle inequality
+    costly: bool = False  # far slower than a subtraction for each coordinate
+
+
+_TRAITS = {
+    Term.SQUARED: Traits(Term.SQUARED, tight_boxes=True),
+    Term.ABSOLUTE: Traits(Term.ABSOLUTE, tight_boxes=True),
+    Term.MAXIMUM: Traits(Term.MAXIMUM, tight_boxes=True),
+    Term.UNEQUAL: Traits(Term.UNEQUAL),
+    Term.POWER: Traits(Term.MAXIMUM, costly=True),
+    Term.JACCARD: Traits(costly=True),
+    Term.KL: Traits(symmetric=False, triangle=False, costly=True),
+    Term.JENSEN_SHANNON: Traits(costly=True),
+    Term.PRECOMPUTED: Traits(triangle=False, costly=True),
+}
 
 
 # The two logarithms of a JENSEN_SHANNON term cancel where s = ((x - y) / (x + y))^2 is below
@@ -29,7 +62,7 @@ CLOSE_SERIES = tuple(1 / (2 * n * (2 * n - 1)) for n in range(5, 0, -1))
 
 
 class Finish(IntEnum):
-    """How a key becomes a distance."""
+    """How an rdist becomes a distance."""
 
     NONE = 0
     ROOT = 1
@@ -37,23 +70,23 @@ class Finish(IntEnum):
 
 
 class Distance(NamedTuple):
-    """``finish(key) / divisor``. Keys are never negative, and only KL's can be infinite."""
+    """``finish(rdist) / divisor``. Rdists are never negative, and only KL's can be infinite."""
 
     term: Term
     finish: Finish = Finish.NONE
     divisor: float = 1.0
     p: float = 2.0
 
-    def from_keys(self, keys: Array) -> Array:
-        xp = namespace(keys)
+    def from_rdists(self, rdists: Array) -> Array:
+        xp = namespace(rdists)
         if self.finish != Finish.NONE:
-            keys = xp.sqrt(keys)
+            rdists = xp.sqrt(rdists)
         if self.finish == Finish.ARC:
-            keys = xp.where(xp.isinf(keys), keys, 2 * xp.asin(xp.clip(keys / 2, max=1.0)))
-        return keys if self.divisor == 1 else keys / self.divisor
+            rdists = xp.where(xp.isinf(rdists), rdists, 2 * xp.asin(xp.clip(rdists / 2, max=1.0)))
+        return rdists if self.divisor == 1 else rdists / self.divisor
 
-    def key_limit(self, radius: float) -> float:
-        """The largest finite key whose distance is at most `radius`.
+    def rdist_limit(self, radius: float) -> float:
+        """The largest finite rdist whose distance is at most `radius`.
 
         Squaring the radius would round, and so misjudge pairs at exactly that distance.
         """
@@ -61,18 +94,18 @@ class Distance(NamedTuple):
         inside, outside = 0, 0x7FF << 52
         while outside - inside > 1:
             middle = (inside + outside) // 2
-            if self._from_key(_float_of(middle)) <= radius:
+            if self._from_rdist(_float_of(middle)) <= radius:
                 inside = middle
             else:
                 outside = middle
         return _float_of(inside)
 
-    def _from_key(self, key: float) -> float:
+    def _from_rdist(self, rdist: float) -> float:
         if self.finish != Finish.NONE:
-            key = math.sqrt(key)
+            rdist = math.sqrt(rdist)
         if self.finish == Finish.ARC:
-            key = 2 * math.asin(min(key / 2, 1.0))
-        return key / self.divisor
+            rdist = 2 * math.asin(min(rdist / 2, 1.0))
+        return rdist / self.divisor
 
 
 def _float_of(bits: int) -> float:

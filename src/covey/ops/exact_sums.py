@@ -14,15 +14,15 @@ from covey.ops.arrays import Array, namespace
 _MOST_PARTS = 16
 
 
-class Extent(NamedTuple):
+class ValueRange(NamedTuple):
     """The magnitudes in an array."""
 
     largest: float  # not finite if any number is NaN or infinite
     smallest: float  # the least that is not zero; infinite if all are zero
     digits: int  # the bits of precision in the array's type
 
-    def including(self, other: "Extent") -> "Extent":
-        return Extent(
+    def including(self, other: "ValueRange") -> "ValueRange":
+        return ValueRange(
             max(self.largest, other.largest),
             min(self.smallest, other.smallest),
             max(self.digits, other.digits),
@@ -32,9 +32,9 @@ class Extent(NamedTuple):
 class Means(NamedTuple):
     """What the sums of some groups give."""
 
-    centres: Array
+    centers: Array
     weights: Array
-    shifts: Array  # how far each centre moved, squared; infinite for a group with no weight
+    shifts: Array  # how far each center moved, squared; infinite for a group with no weight
 
 
 class SumGrid(NamedTuple):
@@ -49,7 +49,7 @@ class SumGrid(NamedTuple):
     unit: float  # a power of two that brings the weights onto the same grids as the rows
 
     @classmethod
-    def for_rows(cls, n: int, rows: Extent, weights: Extent | None = None) -> "SumGrid":
+    def for_rows(cls, n: int, rows: ValueRange, weights: ValueRange | None = None) -> "SumGrid":
         """The grids for sums of up to `n` rows."""
         top = _exponent(rows.largest)
         bottom = _exponent(min(rows.smallest, rows.largest)) - rows.digits

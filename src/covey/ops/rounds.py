@@ -8,7 +8,7 @@ from covey.ops.arrays import Array, namespace
 def components_by_rounds(least_label: Callable[[Array], Array], n: int, like: Array) -> Array:
     """Label each of `n` points with the first point of its component.
 
-    `least_label(labels)` gives each point the least label among its neighbours and itself. In a
+    `least_label(labels)` gives each point the least label among its neighbors and itself. In a
     round, every label hooks onto the least one that any of its points can see.
     """
     xp = namespace(like)

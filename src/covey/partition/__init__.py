@@ -1,1 +1,1 @@
-"""Methods that describe each cluster by a centre."""
+"""Methods that describe each cluster by a center."""

@@ -9,15 +9,15 @@ from typing import Any, Self
 from covey.data import Random, Rows, read_rows
 from covey.data.randomness import RowSampler
 from covey.distances.transforms import unit_length
-from covey.ops import EUCLIDEAN, Array, Distance, Term, to_host
+from covey.ops import EUCLIDEAN, Array, Distance, Job, Term, to_host
 from covey.parameters import ParameterError, check_flag, check_number
-from covey.partition.centre_model import (
-    CentreModel,
+from covey.partition.kmeans.center_model import (
+    CenterModel,
     counted,
-    extent_with,
     in_geometry,
     labelled_cost,
     nearest_labels,
+    value_range_with,
 )
 from covey.partition.membership import membership
 from covey.partition.online import Leaders, rows_per_call
@@ -31,11 +31,11 @@ _CLEAR_GAP, _REMOTE_GAP, _VAST_GAP = 2.5, 4, 100
 _FEW_ROWS = 0.05  # of the sample
 
 
-class Canopy(CentreModel):
+class Canopy(CenterModel):
     """Canopy clustering (McCallum, Nigam and Ungar), which needs no number of clusters.
 
-    The rows are visited once, in order. One that is farther than `t2` from every centre so far
-    becomes a centre. A centre's canopy is all the rows within `t1` of it.
+    The rows are visited once, in order. One that is farther than `t2` from every center so far
+    becomes a center. A center's canopy is all the rows within `t1` of it.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ class Canopy(CentreModel):
         between the distances of a farthest-first walk through a sample of the rows. Gaps that
         only set remote rows apart are passed over.
     moving_centers : bool, default=False
-        If True, a row within `t2` of its nearest centre joins it, and that centre moves to the
+        If True, a row within `t2` of its nearest center joins it, and that center moves to the
         mean of the rows that have joined it.
     metric : {"euclidean", "cosine"}, default="euclidean"
     verbose : int, default=0
@@ -59,11 +59,11 @@ class Canopy(CentreModel):
     cluster_centers_ : float64 array of shape (n_clusters_, d)
     n_clusters_ : int
     membership_ : boolean scipy.sparse.csr_array of shape (n, n_clusters_)
-        The canopies that each row is in. One that none reaches is in that of its nearest centre.
+        The canopies that each row is in. One that none reaches is in that of its nearest center.
     labels_ : int32 array of shape (n,)
-        Each row's nearest centre.
+        Each row's nearest center.
     inertia_ : float
-        The weighted sum of squared distances to the nearest centre, or of cosine distances.
+        The weighted sum of squared distances to the nearest center, or of cosine distances.
     t1_, t2_ : float
         The radii that were used.
     n_features_in_ : int
@@ -124,24 +124,24 @@ class Canopy(CentreModel):
             raise ParameterError(f"t1 must be above t2, got t1={t1} and t2={t2}.")
         moving, spherical = check_flag("moving_centers", self.moving_centers), self._is_spherical()
         distance = _COSINE if spherical else EUCLIDEAN
-        with read_rows(X, sample_weight, job="centres", device=self.device) as given:
-            given = in_geometry(given, spherical)
-            rows = counted(given, spherical)
+        with read_rows(X, sample_weight, job=Job.CENTERS, device=self.device) as data:
+            data = in_geometry(data, spherical)
+            rows = counted(data, spherical)
             if t2 is None:
                 t2 = _widest_gap(rows, distance) if t1 is None else t1 / _LOOSE_OVER_TIGHT
             t1 = t2 * _LOOSE_OVER_TIGHT if t1 is None else t1
             with self._progress(rows.n, "row") as progress:
-                centres = _find_centres(rows, distance.key_limit(t2), moving, progress.update)
-            centres = unit_length(centres) if spherical and moving else centres
-            labels = nearest_labels(given, centres, spherical)
+                centers = _find_centers(rows, distance.rdist_limit(t2), moving, progress.update)
+            centers = unit_length(centers) if spherical and moving else centers
+            labels = nearest_labels(data, centers, spherical)
             self._store(
                 X,
-                given,
-                cluster_centers_=given.result(centres),
-                n_clusters_=centres.shape[0],
-                membership_=membership(given, centres, labels, distance.key_limit(t1)),
-                labels_=given.result(labels),
-                inertia_=float(labelled_cost(given, centres, spherical, labels)),
+                data,
+                cluster_centers_=data.to_output(centers),
+                n_clusters_=centers.shape[0],
+                membership_=membership(data, centers, labels, distance.rdist_limit(t1)),
+                labels_=data.to_output(labels),
+                inertia_=float(labelled_cost(data, centers, spherical, labels)),
                 t1_=t1,
                 t2_=t2,
                 _spherical=spherical,
@@ -154,7 +154,7 @@ class Canopy(CentreModel):
         return tags
 
 
-def _find_centres(rows: Rows, limit: float, moving: bool, tick: Callable[[int], object]) -> Array:
+def _find_centers(rows: Rows, limit: float, moving: bool, tick: Callable[[int], object]) -> Array:
     xp, leaders, start = rows.xp, Leaders(rows.d, limit, moving), 0
     while start < rows.n:
         stop = min(start + rows_per_call(leaders.count, rows.d), rows.n)
@@ -162,14 +162,14 @@ def _find_centres(rows: Rows, limit: float, moving: bool, tick: Callable[[int], 
         if moving or start == 0:
             leaders.visit(part)
         else:
-            # Fixed centres rule most rows out in parallel, and leave few for the host's loop.
-            centres = rows.beside(leaders.centres)
-            labels = rows.ops.nearest_centre(part.X, centres, extent_with(rows, centres))
-            far = xp.nonzero(rows.ops.paired_squares(part.X, centres, labels) > limit)[0]
+            # Fixed centers rule most rows out in parallel, and leave few for the host's loop.
+            centers = rows.to_device(leaders.centers)
+            labels = rows.ops.nearest_center(part.X, centers, value_range_with(rows, centers))
+            far = xp.nonzero(rows.ops.paired_squares(part.X, centers, labels) > limit)[0]
             leaders.visit(part.take(far), first=leaders.count)
         tick(stop - start)
         start = stop
-    return xp.asarray(rows.beside(leaders.centres), copy=True)
+    return xp.asarray(rows.to_device(leaders.centers), copy=True)
 
 
 def _widest_gap(rows: Rows, distance: Distance) -> float:
@@ -192,7 +192,9 @@ def _widest_gap(rows: Rows, distance: Distance) -> float:
     for picks in (_FIRST_PICKS, _SAMPLE_ROWS // 2):
         steps += islice(walk, picks - len(steps))
         table = xp.stack(steps)
-        lengths, shares = to_host(xp.stack([distance.from_keys(table[:, 0]), table[:, 1]])).tolist()
+        lengths, shares = to_host(
+            xp.stack([distance.from_rdists(table[:, 0]), table[:, 1]])
+        ).tolist()
         found, ratio = _best_step(lengths, shares)
         radii.append((lengths[found] + lengths[found + 1]) / 2)
         if ratio >= _CLEAR_GAP:
@@ -215,7 +217,7 @@ def _walk(sample: Rows) -> Iterator[Array]:
 
 def _best_step(lengths: list[float], shares: list[float]) -> tuple[int, float]:
     """The last step between clusters, and its ratio to the next."""
-    # The last steps are between near neighbours, whose gaps are large by chance.
+    # The last steps are between near neighbors, whose gaps are large by chance.
     usable = max(1, sum(length > 0 for length in lengths) // 2)
     ratios = [lengths[i] / lengths[i + 1] if lengths[i + 1] else math.inf for i in range(usable)]
     best = max(range(usable), key=ratios.__getitem__)

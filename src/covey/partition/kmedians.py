@@ -1,4 +1,4 @@
-"""k-medians: Manhattan distances, and centres at the medians of the coordinates."""
+"""k-medians: Manhattan distances, and centers at the medians of the coordinates."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -6,18 +6,18 @@ from typing import Any, NamedTuple, Self
 from covey.data import Random, Rows, read_rows
 from covey.distances.metric import Metric, settle_metric
 from covey.estimator import check_cluster_count
-from covey.ops import Array, namespace, to_host
+from covey.ops import Array, Job, namespace, to_host
 from covey.ops.arrays import contiguous, row_blocks
 from covey.parameters import check_choice, check_integer, check_number
-from covey.partition.centre_model import is_cheaper
-from covey.partition.dissimilarities import Dissimilarities, greedy_medoids
-from covey.partition.distinct import far_candidates, farthest_rows, replace_centres
-from covey.partition.lloyd import Solution
+from covey.partition.kmeans.center_model import is_cheaper
+from covey.partition.kmeans.distinct import far_candidates, farthest_rows, replace_centers
+from covey.partition.kmeans.init import Starts
+from covey.partition.kmeans.lloyd import Solution
+from covey.partition.medoids.dissimilarities import Dissimilarities, greedy_medoids
 from covey.partition.metric_model import MetricModel, nearest_by
 from covey.partition.scales import remote_limit, sample_with_remote_rows
-from covey.partition.starts import Starts
 
-_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTRE = 2**14, 32
+_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTER = 2**14, 32
 
 
 class KMedians(MetricModel):
@@ -27,8 +27,8 @@ class KMedians(MetricModel):
     ----------
     n_clusters : int, default=8
     init : {"k-medians++", "random"}, array or callable, default="k-medians++"
-        The best of a few rows drawn by their distance, for each centre in turn; rows drawn by
-        weight; the centres themselves; or a function ``init(X, n_clusters, random_state)``.
+        The best of a few rows drawn by their distance, for each center in turn; rows drawn by
+        weight; the centers themselves; or a function ``init(X, n_clusters, random_state)``.
         On a large input, "k-medians++" chooses among a sample of the rows.
     n_init : int or "auto", default="auto"
         The starts to try; the cheapest result is kept. "auto" is 10 for "random" or a callable,
@@ -48,9 +48,9 @@ class KMedians(MetricModel):
     ----------
     cluster_centers_ : float64 array of shape (n_clusters, d)
     labels_ : int32 array of shape (n,)
-        Each row's nearest centre. No cluster is empty if `X` has `n_clusters` distinct rows.
+        Each row's nearest center. No cluster is empty if `X` has `n_clusters` distinct rows.
     inertia_ : float
-        The weighted sum of Manhattan distances to the nearest centre.
+        The weighted sum of Manhattan distances to the nearest center.
     n_iter_ : int
     n_features_in_ : int
     feature_names_in_ : array of str
@@ -88,7 +88,7 @@ class KMedians(MetricModel):
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the centres.
+        """Find the centers.
 
         Parameters
         ----------
@@ -110,10 +110,10 @@ class KMedians(MetricModel):
         tol = check_number("tol", self.tol, at_least=0)
         random = Random(self.random_state)
         with (
-            read_rows(X, sample_weight, job="matrices", device=self.device) as given,
+            read_rows(X, sample_weight, job=Job.MATRICES, device=self.device) as data,
             self._progress(None, "iteration") as progress,
         ):
-            rows, metric = given.with_weight(), settle_metric("manhattan", None, given)
+            rows, metric = data.drop_zero_weights(), settle_metric("manhattan", None, data)
             check_cluster_count(k, rows)
             best: Any = None
             for _ in range(starts.runs):
@@ -123,13 +123,13 @@ class KMedians(MetricModel):
                 solution = _alternate(rows, metric, start, max_iter, tol, progress.update)
                 if best is None or is_cheaper(solution.cost, than=best.cost):
                     best = solution
-            fitted = {"cluster_centers_": given.result(best.centres), "n_iter_": best.n_iter}
-            self._store_nearest(X, given, metric, given, best.centres, **fitted)
+            fitted = {"cluster_centers_": data.to_output(best.centers), "n_iter_": best.n_iter}
+            self._store_nearest(X, data, metric, data, best.centers, **fitted)
         return self
 
 
 def _seeds(rows: Rows, metric: Metric, k: int, random: Random) -> Array:
-    if rows.n > (size := max(_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTRE * k)):
+    if rows.n > (size := max(_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTER * k)):
         rows = sample_with_remote_rows(rows, size, random)
     return rows.values_at(greedy_medoids(Dissimilarities(rows, metric.distance), k, random))
 
@@ -137,37 +137,37 @@ def _seeds(rows: Rows, metric: Metric, k: int, random: Random) -> Array:
 def _alternate(
     rows: Rows, metric: Metric, start: Array, max_iter: int, tol: float, tick: Callable[[], object]
 ) -> Solution:
-    """Move the centres to their rows' medians, and the rows to their nearest centres, in turn."""
+    """Move the centers to their rows' medians, and the rows to their nearest centers, in turn."""
     xp, k = rows.xp, start.shape[0]
     now, old, n_iter = _assign(rows, metric, start), None, 0
     while n_iter < max_iter:
         n_iter += 1
-        # A cluster whose rows are the same has the same median, unless its centre was replaced.
+        # A cluster whose rows are the same has the same median, unless its center was replaced.
         if old is None or now.replaced:
             stale = rows.arange(k)
         else:
             moved = now.labels != old.labels
             stale = xp.unique_values(xp.concat([old.labels[moved], now.labels[moved]]))
-        centres = xp.asarray(now.centres, copy=True)
+        centers = xp.asarray(now.centers, copy=True)
         for j in to_host(stale).tolist():
             if now.starts[j] < now.starts[j + 1]:
-                centres[j, :] = medians(rows.take(now.order[now.starts[j] : now.starts[j + 1]]))
-        old, now = now, _assign(rows, metric, centres)
+                centers[j, :] = medians(rows.take(now.order[now.starts[j] : now.starts[j + 1]]))
+        old, now = now, _assign(rows, metric, centers)
         tick()
         settled = not now.replaced and bool(xp.all(now.labels == old.labels))
         if settled or (tol > 0 and _has_stalled(rows, old, now, tol)):
             break
-    return Solution(now.centres, now.cost, n_iter, k)
+    return Solution(now.centers, now.cost, n_iter, k)
 
 
 class _Assignment(NamedTuple):
-    centres: Array
+    centers: Array
     labels: Array
     distances: Array
     cost: float
     order: Array  # the rows, cluster by cluster
     starts: list[int]  # of each cluster in `order`, and then its end
-    replaced: bool  # whether any centre had no rows, and was moved
+    replaced: bool  # whether any center had no rows, and was moved
 
 
 def _has_stalled(rows: Rows, old: _Assignment, now: _Assignment, tol: float) -> bool:
@@ -179,11 +179,11 @@ def _has_stalled(rows: Rows, old: _Assignment, now: _Assignment, tol: float) -> 
     return bool(xp.abs(before - after) <= tol * after)
 
 
-def _assign(rows: Rows, metric: Metric, centres: Array) -> _Assignment:
-    """Give each row to its nearest centre, once centres without rows have moved to far ones."""
-    xp, k, replaced = rows.xp, centres.shape[0], False
+def _assign(rows: Rows, metric: Metric, centers: Array) -> _Assignment:
+    """Give each row to its nearest center, once centers without rows have moved to far ones."""
+    xp, k, replaced = rows.xp, centers.shape[0], False
     while True:
-        labels, distances = nearest_by(metric, rows, centres)
+        labels, distances = nearest_by(metric, rows, centers)
         # Short integers are sorted by radix.
         order = xp.argsort(xp.astype(labels, xp.int16) if k < 2**15 else labels, stable=True)
         starts = xp.searchsorted(xp.take(labels, order), xp.astype(rows.arange(k + 1), xp.int32))
@@ -191,9 +191,9 @@ def _assign(rows: Rows, metric: Metric, centres: Array) -> _Assignment:
         count = int(xp.count_nonzero(empty))
         if count == 0 or cost == 0:
             bounds = to_host(starts).tolist()
-            return _Assignment(centres, labels, distances, cost, order, bounds, replaced)
+            return _Assignment(centers, labels, distances, cost, order, bounds, replaced)
         _, far = farthest_rows(rows, [far_candidates(rows, distances, count)], count)
-        centres, replaced = replace_centres(centres, empty, far, rows), True
+        centers, replaced = replace_centers(centers, empty, far, rows), True
 
 
 def medians(rows: Rows) -> Array:

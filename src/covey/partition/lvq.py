@@ -1,4 +1,4 @@
-"""Learning vector quantisation: prototypes that learn from rows with classes."""
+"""Learning vector quantization: prototypes that learn from rows with classes."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,21 +11,21 @@ from covey.data import Random, Rows, read_array, read_rows
 from covey.data.classes import class_codes, read_classes
 from covey.data.randomness import RowSampler, exact_running_sum
 from covey.estimator import Estimator
-from covey.ops import Array, to_host
+from covey.ops import Array, Job, to_host
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
-from covey.partition.centre_model import extent_with, nearest_labels, nearest_squares
+from covey.partition.kmeans.center_model import nearest_labels, nearest_squares, value_range_with
+from covey.partition.kmeans.init import Starts
+from covey.partition.kmeans.lloyd import Lloyd
 from covey.partition.kmedians import medians
-from covey.partition.lloyd import Lloyd
 from covey.partition.online import Prototypes, rows_per_call
 from covey.partition.scales import remote_limit
-from covey.partition.starts import Starts
 
 # Weights lengthen an epoch as repeated rows would, but not without end.
 _MOST_WEIGHTED_STEPS = 2**20
 
 
 class LVQ(ClassifierMixin, Estimator):
-    """Kohonen's LVQ1, a classifier whose prototypes are also the centres of clusters.
+    """Kohonen's LVQ1, a classifier whose prototypes are also the centers of clusters.
 
     For each row in turn, the nearest prototype moves toward it if they have the same class, and
     away from it if not. A prototype that is pushed more than it is pulled would run away, so such
@@ -37,7 +37,7 @@ class LVQ(ClassifierMixin, Estimator):
     prototypes_per_class : int, default=1
         A class with fewer distinct rows has a prototype for each of them.
     init : {"k-means", "random"} or array of shape (n_prototypes, d), default="k-means"
-        The centres of k-means within each class, rows of each class drawn by weight, or the
+        The centers of k-means within each class, rows of each class drawn by weight, or the
         prototypes themselves.
     prototype_classes : array-like of shape (n_prototypes,), optional
         The class of each row of an array `init`. By default those rows are
@@ -133,9 +133,9 @@ class LVQ(ClassifierMixin, Estimator):
             if self.prototype_classes is not None:
                 raise ParameterError("prototype_classes needs an array of prototypes as init.")
         random = Random(self.random_state)
-        with read_rows(X, sample_weight, job="centres", device=self.device) as given:
-            rows, y = given.with_weight(), read_classes(y, "y", given.n)
-            y = y if given.weights is None else y[to_host(given.weights) > 0]
+        with read_rows(X, sample_weight, job=Job.CENTERS, device=self.device) as data:
+            rows, y = data.drop_zero_weights(), read_classes(y, "y", data.n)
+            y = y if data.weights is None else y[to_host(data.weights) > 0]
             classes, codes, start, owners = self._start(rows, y, each, random)
             limit = float(remote_limit(rows, nearest_squares(rows, start), power=2)[0]) or math.inf
             prototypes, steps = Prototypes(start, owners, limit), _epoch_length(rows)
@@ -148,37 +148,37 @@ class LVQ(ClassifierMixin, Estimator):
                     values = rows.xp.take(rows.X, picks, axis=0)
                     prototypes.learn(values, codes[to_host(picks)], rate - fall * done, fall)
                     progress.update(picks.shape[0])
-            centres = rows.beside(prototypes.centres)
+            centers = rows.to_device(prototypes.centers)
             if prototypes.skipped:  # the rule has no stable point here, and may end anywhere
-                before, after = (_weight_right(rows, c, owners, codes) for c in (start, centres))
-                centres = rows.xp.asarray(start, copy=True) if before > after else centres
+                before, after = (_weight_right(rows, c, owners, codes) for c in (start, centers))
+                centers = rows.xp.asarray(start, copy=True) if before > after else centers
             self._store(
                 X,
-                given,
+                data,
                 classes_=classes,
-                cluster_centers_=given.result(centres),
+                cluster_centers_=data.to_output(centers),
                 prototype_classes_=classes[owners],
-                labels_=given.result(nearest_labels(given, centres, spherical=False)),
+                labels_=data.to_output(nearest_labels(data, centers, spherical=False)),
                 n_iter_=epochs,
             )
         return self
 
     def predict(self, X: Any) -> Array:
         """The class of each row's nearest prototype. Classes that are text stay on the host."""
-        with self._read_new(X) as (rows, centres):
-            found = rows.per_row(_nearest_classes, centres, self.prototype_classes_)
-            return rows.result(found) if _are_numbers(self.prototype_classes_) else found
+        with self._read_new(X) as (rows, centers):
+            found = rows.map_concat(_nearest_classes, centers, self.prototype_classes_)
+            return rows.to_output(found) if _are_numbers(self.prototype_classes_) else found
 
     def predict_cluster(self, X: Any) -> Array:
         """The int32 index of each row's nearest prototype, with ties to the lowest."""
-        with self._read_new(X) as (rows, centres):
-            return rows.result(rows.per_row(nearest_labels, centres, False))
+        with self._read_new(X) as (rows, centers):
+            return rows.to_output(rows.map_concat(nearest_labels, centers, False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
-        with self._read_new(X, sample_weight) as (rows, centres):
-            found = to_host(rows.per_row(_nearest_classes, centres, self.prototype_classes_))
-            right = rows.beside(found == read_classes(y, "y", rows.n))
+        with self._read_new(X, sample_weight) as (rows, centers):
+            found = to_host(rows.map_concat(_nearest_classes, centers, self.prototype_classes_))
+            right = rows.to_device(found == read_classes(y, "y", rows.n))
             right = rows.xp.astype(right, rows.xp.float64)
             return float(rows.weighted_sum(right) / rows.weighted_sum(rows.xp.ones_like(right)))
 
@@ -188,10 +188,10 @@ class LVQ(ClassifierMixin, Estimator):
         self._check_fitted()
         k = self.cluster_centers_.shape[0]
         with read_rows(
-            X, sample_weight, job="centres", device=self.device, other_rows=k, in_blocks=True
+            X, sample_weight, job=Job.CENTERS, device=self.device, other_rows=k, in_blocks=True
         ) as rows:
             self._check_columns(X, rows)
-            yield rows, rows.beside(self.cluster_centers_)
+            yield rows, rows.to_device(self.cluster_centers_)
 
     def _start(self, rows: Rows, y: Array, each: int, random: Random) -> tuple[Array, ...]:
         """The classes, the rows' places among them, the first prototypes, and their places."""
@@ -205,7 +205,7 @@ class LVQ(ClassifierMixin, Estimator):
             return classes, codes, start, owners
         classes, codes = class_codes(y)
         if isinstance(self.init, str):
-            members = (rows.beside((codes == c).nonzero()[0]) for c in range(len(classes)))
+            members = (rows.to_device((codes == c).nonzero()[0]) for c in range(len(classes)))
             parts = [_first_prototypes(rows.take(m), each, self.init, random) for m in members]
             start, counts = xp.concat(parts), [part.shape[0] for part in parts]
         else:
@@ -218,13 +218,13 @@ def _are_numbers(classes: Array) -> bool:
     return classes.dtype.kind in "biuf"
 
 
-def _nearest_classes(block: Rows, centres: Array, classes: Array) -> Array:
-    found = classes[to_host(nearest_labels(block, centres, spherical=False))]
-    return block.beside(found) if _are_numbers(classes) else found
+def _nearest_classes(block: Rows, centers: Array, classes: Array) -> Array:
+    found = classes[to_host(nearest_labels(block, centers, spherical=False))]
+    return block.to_device(found) if _are_numbers(classes) else found
 
 
-def _weight_right(rows: Rows, centres: Array, owners: Array, codes: Array) -> float:
-    right = rows.beside(owners[to_host(nearest_labels(rows, centres, spherical=False))] == codes)
+def _weight_right(rows: Rows, centers: Array, owners: Array, codes: Array) -> float:
+    right = rows.to_device(owners[to_host(nearest_labels(rows, centers, spherical=False))] == codes)
     return float(rows.weighted_sum(rows.xp.astype(right, rows.xp.float64)))
 
 
@@ -236,8 +236,8 @@ def _first_prototypes(rows: Rows, k: int, method: str, random: Random) -> Array:
         squares = nearest_squares(rows, medians(rows)[None, :])
         rows = rows.take(rows.xp.nonzero(squares <= remote_limit(rows, squares, power=2))[0])
     seeds = Starts("auto", 1, k, random_runs=1).draw(rows, random, spherical=False)
-    solution = Lloyd(rows, k, extent_with(rows, seeds)).run(seeds, 20, 1e-4, lambda: None)
-    return solution.centres[: solution.n_filled, :]
+    solution = Lloyd(rows, k, value_range_with(rows, seeds)).run(seeds, 20, 1e-4, lambda: None)
+    return solution.centers[: solution.n_filled, :]
 
 
 def _epoch_length(rows: Rows) -> int:

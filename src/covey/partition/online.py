@@ -1,4 +1,4 @@
-"""The host loops in which each row sees the centres as the row before it left them."""
+"""The host loops in which each row sees the centers as the row before it left them."""
 
 import math
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from covey.data import Rows
 from covey.ops import Array, to_host
-from covey.ops.cpu.jit import frozen, inline, kernel, or_no_weights
-from covey.ops.cpu.tiles import exact_square
+from covey.ops.cpu.runtime.jit import frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.simd.tiles import exact_square
 
 # Coordinates to compare in one call, so that Ctrl-C is seen soon.
 _WORK_PER_CALL, _MOST_ROWS_PER_CALL = 2**28, 2**15
@@ -18,45 +18,45 @@ _PUSHES_PER_PULL, _MOST_EXCESS = 0.75, 1.0
 
 
 def rows_per_call(k: int, d: int) -> int:
-    """How many rows to give to a loop that has `k` centres and may add one for each row."""
+    """How many rows to give to a loop that has `k` centers and may add one for each row."""
     pairs = _WORK_PER_CALL // (d + 8)
     return max(1, min(pairs // max(k, 1), math.isqrt(pairs), _MOST_ROWS_PER_CALL))
 
 
 class Leaders:
-    """Centres, founded by the rows whose squared distance to every centre is above `limit`."""
+    """Centers, founded by the rows whose squared distance to every center is above `limit`."""
 
     def __init__(self, d: int, limit: float, moving: bool) -> None:
         self.count, self._limit, self._moving = 0, limit, moving
-        self._centres, self._masses = np.empty((0, d)), np.empty(0)
+        self._centers, self._masses = np.empty((0, d)), np.empty(0)
 
     @property
-    def centres(self) -> Array:
-        return self._centres[: self.count]
+    def centers(self) -> Array:
+        return self._centers[: self.count]
 
     def visit(self, rows: Rows, first: int = 0) -> None:
-        """Take `rows` in order. They are known to be far from the centres before `first`."""
+        """Take `rows` in order. They are known to be far from the centers before `first`."""
         if (needed := self.count + rows.n) > len(self._masses):
-            self._centres = np.resize(self._centres, (2 * needed, rows.d))
+            self._centers = np.resize(self._centers, (2 * needed, rows.d))
             self._masses = np.resize(self._masses, 2 * needed)
         weights = or_no_weights(None if rows.weights is None else to_host(rows.weights))
-        state = self._centres[first:], self._masses[first:], self.count - first
+        state = self._centers[first:], self._masses[first:], self.count - first
         self.count = first + _lead(_on_host(rows.X), weights, *state, self._limit, self._moving)
 
 
 class Prototypes:
-    """Centres that each belong to a class, and learn by the LVQ1 rule."""
+    """Centers that each belong to a class, and learn by the LVQ1 rule."""
 
     def __init__(self, start: Array, classes: Array, limit: float) -> None:
         """A row whose squared distance to every prototype is above `limit` moves none."""
-        self.centres = np.array(to_host(start), order="C")
+        self.centers = np.array(to_host(start), order="C")
         self._classes, self._limit = _on_host(classes), limit
-        self._excess = np.zeros(len(self.centres))
+        self._excess = np.zeros(len(self.centers))
         self.skipped = 0  # pushes
 
     def learn(self, X: Array, classes: Array, rate: float, fall: float) -> None:
         """Take the rows in order. The rate starts at `rate`, and drops by `fall` after each."""
-        state = self.centres, self._classes, self._excess, self._limit
+        state = self.centers, self._classes, self._excess, self._limit
         self.skipped += _learn(_on_host(X), _on_host(classes), *state, rate, fall)
 
 
@@ -65,36 +65,36 @@ def _on_host(array: Array) -> np.ndarray:
 
 
 @inline
-def _nearest(X: Any, i: int, centres: Any, count: int) -> tuple[int, float]:
+def _nearest(X: Any, i: int, centers: Any, count: int) -> tuple[int, float]:
     best, least = 0, math.inf
     for j in range(count):
-        square = exact_square(X, i, centres, j)
+        square = exact_square(X, i, centers, j)
         if square < least:
             best, least = j, square
     return best, least
 
 
 @inline
-def _move(centres: Any, j: int, X: Any, i: int, share: float) -> None:
+def _move(centers: Any, j: int, X: Any, i: int, share: float) -> None:
     for c in range(X.shape[1]):
-        centres[j, c] += share * (X[i, c] - centres[j, c])
+        centers[j, c] += share * (X[i, c] - centers[j, c])
 
 
 @kernel
 def _lead(
-    X: Any, weights: Any, centres: Any, masses: Any, count: int, limit: float, moving: bool
+    X: Any, weights: Any, centers: Any, masses: Any, count: int, limit: float, moving: bool
 ) -> int:
     for i in range(len(X)):
         weight = weights[i] if weights.size else 1.0
-        j, square = _nearest(X, i, centres, count)
+        j, square = _nearest(X, i, centers, count)
         if square > limit:
             for c in range(X.shape[1]):
-                centres[count, c] = X[i, c]
+                centers[count, c] = X[i, c]
             masses[count] = weight
             count += 1
         elif moving:
             masses[j] += weight
-            _move(centres, j, X, i, weight / masses[j])
+            _move(centers, j, X, i, weight / masses[j])
     return count
 
 
@@ -102,7 +102,7 @@ def _lead(
 def _learn(
     X: Any,
     classes: Any,
-    centres: Any,
+    centers: Any,
     owners: Any,
     excess: Any,
     limit: float,
@@ -111,16 +111,16 @@ def _learn(
 ) -> int:
     skipped = 0
     for i in range(len(X)):
-        j, square = _nearest(X, i, centres, len(centres))
+        j, square = _nearest(X, i, centers, len(centers))
         if square > limit:
             continue
         share = rate - fall * i
         if owners[j] == classes[i]:
             excess[j] = max(excess[j] - _PUSHES_PER_PULL * share, 0.0)
-            _move(centres, j, X, i, share)
+            _move(centers, j, X, i, share)
         elif excess[j] + share <= _MOST_EXCESS:
             excess[j] += share
-            _move(centres, j, X, i, -share)
+            _move(centers, j, X, i, -share)
         else:
             skipped += 1
     return skipped

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from covey.data import Random, Rows
 from covey.data.randomness import RowSampler
-from covey.ops import SQUARED_EUCLIDEAN, Array, backend_for, namespace
+from covey.ops import SQUARED_EUCLIDEAN, Array, Job, backend_for, namespace
 from covey.ops.arrays import contiguous, row_blocks
 
-# A row is remote if it is this many times as far from its centre as nine rows in ten are.
+# A row is remote if it is this many times as far from its center as nine rows in ten are.
 _REMOTE = 100.0
 # The same for a row outside a sample, with the distances taken from one of the sample's rows.
 _OUTSIDE = 10.0
@@ -18,7 +18,7 @@ _MOST_SAMPLED = 2**22  # numbers
 def remote_limit(rows: Rows, distances: Array, power: int = 1) -> Array:
     """The distance beyond which a row is remote, of shape (1,). Distances may be to a `power`.
 
-    Rows that lie on their centres say nothing of the scale, and are not counted.
+    Rows that lie on their centers say nothing of the scale, and are not counted.
     """
     xp = rows.xp
     if rows.weights is None:
@@ -34,14 +34,14 @@ def remote_limit(rows: Rows, distances: Array, power: int = 1) -> Array:
 
 
 def sample_with_remote_rows(rows: Rows, size: int, random: Random) -> Rows:
-    """`size` rows drawn by weight, and the rows that lie far outside those, which need a centre."""
+    """`size` rows drawn by weight, and the rows that lie far outside those, which need a center."""
     xp, drawn = rows.xp, RowSampler(rows, random).draw(size)
     sample = replace(rows.take(drawn), weights=None)
     origin = sample.values_at(rows.arange(1))
     squares = xp.sort(_squares_from(sample, origin), stable=False)
     limit = _OUTSIDE**2 * float(squares[(size - 1) * 9 // 10])
     # The magnitudes are known already, and spare most inputs a pass over the rows.
-    own, whole = sample.ops.extent(sample.X), rows.extent
+    own, whole = sample.ops.value_range(sample.X), rows.value_range
     beyond = max(whole.largest - own.largest, min(own.smallest, own.largest) - whole.smallest)
     if limit == 0 or beyond <= math.sqrt(limit):
         return sample
@@ -65,14 +65,14 @@ def _rows_beyond(block: Rows, origin: Array, limit: float) -> Array:
     return block.xp.nonzero(_squares_from(block, origin) > limit)[0] + block.first
 
 
-def squared_gaps(rows: Rows, centres: Array) -> Array:
-    """The squared distance from each centre to the nearest other, or infinity if it is alone."""
-    xp, k = rows.xp, centres.shape[0]
+def squared_gaps(rows: Rows, centers: Array) -> Array:
+    """The squared distance from each center to the nearest other, or infinity if it is alone."""
+    xp, k = rows.xp, centers.shape[0]
     # A first fit need not wait for the compiler for a millisecond's work.
-    ops = backend_for(centres, "matrices") if k * k * rows.d <= 2**20 else rows.ops
+    ops = backend_for(centers, Job.MATRICES) if k * k * rows.d <= 2**20 else rows.ops
     numbers, gaps = rows.arange(k), []
-    for span in row_blocks(centres, k, min(k, 2048)):
-        squares = ops.pairwise(centres[span, :], centres, SQUARED_EUCLIDEAN, xp.float64)
+    for span in row_blocks(centers, k, min(k, 2048)):
+        squares = ops.pairwise(centers[span, :], centers, SQUARED_EUCLIDEAN, xp.float64)
         own = numbers[span]
         squares[:, span] = xp.where(own[:, None] == own, math.inf, squares[:, span])
         gaps.append(xp.min(squares, axis=1))
@@ -82,7 +82,7 @@ def squared_gaps(rows: Rows, centres: Array) -> Array:
 def column_widths(rows: Rows, k: int) -> Array:
     """How wide each column would be without the gaps between `k` groups. 0 if it seems constant.
 
-    This is a short step between neighbouring values of a sample, times the number of steps. For
+    This is a short step between neighboring values of a sample, times the number of steps. For
     normal values it is about twice their standard deviation.
     """
     xp, size = rows.xp, min(512 + 8 * k, max(32, _MOST_SAMPLED // rows.d))

@@ -41,15 +41,15 @@ def k_curves(selection: KSelection, *, ax: Axes | None = None) -> Axes:
     """
     _check_kind(selection, KSelection, "select_k")
     ax, ks = axes_or_new(ax), np.array(selection.ks)
-    for (rule, (name, label)), colour in zip(_CURVES.items(), PALETTE, strict=False):
+    for (rule, (name, label)), color in zip(_CURVES.items(), PALETTE, strict=False):
         values = np.array(getattr(selection, name))
         finite = values[np.isfinite(values)]
         if finite.size:
             values = np.clip((values - finite.min()) / (np.ptp(finite) or 1), 0, 1)
         if (k := selection.choices.get(rule)) is not None:
             label += f" at {k}"
-            ax.plot(k, values[ks == k], "o", ms=11, mfc="none", color=colour)
-        ax.plot(ks, values, ".-", color=colour, label=label, lw=1 + (rule == selection.rule))
+            ax.plot(k, values[ks == k], "o", ms=11, mfc="none", color=color)
+        ax.plot(ks, values, ".-", color=color, label=label, lw=1 + (rule == selection.rule))
     ax.axvline(selection.k, color=INK, linestyle="--", linewidth=1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="k", ylabel="each from its least to its greatest")

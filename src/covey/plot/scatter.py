@@ -1,4 +1,4 @@
-"""The rows as points, coloured by cluster."""
+"""The rows as points, colored by cluster."""
 
 import math
 from collections.abc import Callable
@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from sklearn.utils.extmath import randomized_svd
 
 from covey.data import Rows, read_array, read_rows
-from covey.ops import Array, to_host
+from covey.ops import Array, Job, to_host
 from covey.ops.arrays import row_blocks
-from covey.plot.style import GREY, INK, NOISE, axes_or_new, colour_of, labels_for, read_colouring
+from covey.plot.style import GRAY, INK, NOISE, axes_or_new, color_of, labels_for, read_coloring
 
 _SAMPLE = 2000  # the rows that choose a projection
 _MOST_AS_VECTORS = 5000
@@ -29,16 +29,16 @@ def clusters(
     legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw every row as a point in its cluster's colour.
+    """Draw every row as a point in its cluster's color.
 
-    Noise (-1) is a grey cross and a centre is a star. Where the core points are known, the others
+    Noise (-1) is a gray cross and a center is a star. Where the core points are known, the others
     are hollow. More than two columns are projected on their first two principal components.
 
     Parameters
     ----------
     X : array-like of shape (n, d)
     labels : array-like of shape (n,), or a fitted model
-        A model also gives its centres and its core points, if it has them.
+        A model also gives its centers and its core points, if it has them.
     centers : array-like of shape (k, d), optional
     core_indices : array-like of int, optional
         The rows that are core points.
@@ -64,13 +64,13 @@ def clusters(
         centers = getattr(labels, "cluster_centers_", getattr(labels, "means_", None))
     if core_indices is None:
         core_indices = getattr(labels, "core_sample_indices_", None)
-    with read_rows(X, job="given") as rows:
-        colouring = read_colouring(labels_for(X, labels), rows.n)
+    with read_rows(X, job=Job.NONE) as rows:
+        coloring = read_coloring(labels_for(X, labels), rows.n)
         project, titles = _projection(rows, getattr(X, "columns", None))
         points = project(rows.X)
         stars = None if centers is None else read_array(centers, rows, "centers", (None, rows.d))
         stars = None if stars is None else project(stars)
-    shades = colouring.shades[colouring.codes]
+    shades = coloring.shades[coloring.codes]
     is_core = _core_mask(core_indices, rows.n)
     if rows.d == 1:
         points[:, 1] = np.arange(rows.n)
@@ -85,12 +85,12 @@ def clusters(
     ]:
         _draw_points(ax, points[chosen], shades[chosen], rows.n, {"ms": size, **style})
         if chosen.any() and (name != "core" or core_indices is not None):
-            key: Any = {**style, "mew": 1, "ms": 5, "color": GREY if name == "noise" else INK}
+            key: Any = {**style, "mew": 1, "ms": 5, "color": GRAY if name == "noise" else INK}
             keys.insert(0, Line2D([], [], linestyle="", label=name, **key))
     if stars is not None:
         stars[:, 1] += (rows.n - 1) / 2 if rows.d == 1 else 0
         width = min(14, max(4, 70 / math.sqrt(len(stars))))
-        keys += ax.plot(*stars.T, "*", color=INK, ms=width, mec="white", mew=0.6, label="centre")
+        keys += ax.plot(*stars.T, "*", color=INK, ms=width, mec="white", mew=0.6, label="center")
     if legend and keys:
         # Left to choose a corner, matplotlib would test each against every point.
         ax.legend(handles=keys, loc="upper right" if rows.n > _MOST_AS_VECTORS else "best")
@@ -101,15 +101,15 @@ def clusters(
 
 
 def _draw_points(ax: Axes, points: np.ndarray, shades: np.ndarray, n: int, style: Any) -> None:
-    """Draw a line of markers for each colour, which is many times quicker than `Axes.scatter`."""
+    """Draw a line of markers for each color, which is many times quicker than `Axes.scatter`."""
     many = n > _MOST_AS_VECTORS
-    # The colours take turns, or else the last would hide the rest wherever clusters overlap.
+    # The colors take turns, or else the last would hide the rest wherever clusters overlap.
     layers = _LAYERS if many else 1
     for layer in range(layers):
         some, their_shades = points[layer::layers], shades[layer::layers]
         for shade in np.unique(their_shades):
             x, y = some[their_shades == shade].T
-            ax.plot(x, y, linestyle="", color=colour_of(shade), rasterized=many, **style)
+            ax.plot(x, y, linestyle="", color=color_of(shade), rasterized=many, **style)
 
 
 def _projection(rows: Rows, columns: Any) -> tuple[Callable[[Array], np.ndarray], list[str]]:
@@ -121,14 +121,14 @@ def _projection(rows: Rows, columns: Any) -> tuple[Callable[[Array], np.ndarray]
         titles += ["row"] * (2 - rows.d)
     else:
         chosen = np.random.default_rng(0).choice(rows.n, min(rows.n, _SAMPLE), replace=False)
-        sample = to_host(rows.values_at(rows.beside(chosen)))
+        sample = to_host(rows.values_at(rows.to_device(chosen)))
         origin = sample.mean(axis=0)
         # The origin joins the sample, so that even one row has two components.
         sample = np.vstack([sample - origin, np.zeros(rows.d)])
         _, lengths, directions = randomized_svd(sample, 2, random_state=0)
         basis, shares = directions.T, lengths**2 / (np.vdot(sample, sample) or 1)
         titles = [f"component {i + 1} ({s:.0%} of the variance)" for i, s in enumerate(shares)]
-    origin, basis = rows.beside(origin), rows.beside(basis)
+    origin, basis = rows.to_device(origin), rows.to_device(basis)
 
     def project(X: Array) -> np.ndarray:
         blocks = (xp.astype(X[block, :], xp.float64) for block in row_blocks(X, *X.shape))

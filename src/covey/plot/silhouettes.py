@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from covey.metrics import silhouette_samples
 from covey.ops import to_host
-from covey.plot.style import INK, axes_or_new, colour_of, labels_for, read_colouring
+from covey.plot.style import INK, axes_or_new, color_of, labels_for, read_coloring
 
 _MOST_STEPS, _MOST_TICKS = 1000, 30
 
@@ -39,7 +39,7 @@ def silhouette(X: Any, labels: Any, *, ax: Axes | None = None, **options: Any) -
         options = {**_metric_of(labels), **options}
     labels = labels_for(X, labels)
     values = to_host(silhouette_samples(X, labels, **options))
-    codes, names, shades = read_colouring(labels, len(values))
+    codes, names, shades = read_coloring(labels, len(values))
     sizes = np.bincount(codes)
     bands = np.split(values[np.lexsort((-values, codes))], np.cumsum(sizes)[:-1])
     tops = np.cumsum(sizes) - sizes + np.arange(len(sizes)) * len(values) / (10 * len(sizes) + 50)
@@ -48,7 +48,7 @@ def silhouette(X: Any, labels: Any, *, ax: Axes | None = None, **options: Any) -
         # A sorted band has no detail that a screen could show between this many steps.
         edges = np.linspace(0, len(band), min(len(band), _MOST_STEPS) + 1).astype(int)
         widths = np.append(band[edges[:-1]], band[-1])
-        ax.fill_betweenx(top + edges, 0, widths, step="post", color=colour_of(shade), linewidth=0)
+        ax.fill_betweenx(top + edges, 0, widths, step="post", color=color_of(shade), linewidth=0)
     mean = ax.axvline(values.mean(), color=INK, linestyle="--", label=f"mean {values.mean():.3f}")
     ax.legend(handles=[mean], loc="lower right")
     shown = slice(None, None, -(-len(sizes) // _MOST_TICKS))

@@ -1,4 +1,4 @@
-"""What the pictures share, so that a cluster has the same colour in all of them."""
+"""What the pictures share, so that a cluster has the same color in all of them."""
 
 from typing import Any, NamedTuple
 
@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from covey.data.labels import as_labels, find_groups
 from covey.ops import to_host
 
-# The strong colours of tab20 and then its pale ones, without the greys, which stand for noise.
+# The strong colors of tab20 and then its pale ones, without the grays, which stand for noise.
 PALETTE = [colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2)) if i not in (14, 15)]
-GREY, INK, NOISE = "0.6", "0.15", -1
+GRAY, INK, NOISE = "0.6", "0.15", -1
 
 
-class Colouring(NamedTuple):
+class Coloring(NamedTuple):
     """Labels on the host: each row's group, and each group's label and place in `PALETTE`."""
 
     codes: np.ndarray
@@ -22,18 +22,18 @@ class Colouring(NamedTuple):
     shades: np.ndarray  # NOISE for the label -1
 
 
-def read_colouring(labels: Any, n: int) -> Colouring:
-    """The colours of `n` rows."""
+def read_coloring(labels: Any, n: int) -> Coloring:
+    """The colors of `n` rows."""
     labels = to_host(as_labels(labels, "labels"))
     if len(labels) != n:
         raise ValueError(f"X has {n} rows, but there are {len(labels)} labels.")
     groups = find_groups(labels, "labels")
     names = np.empty(groups.k, labels.dtype)
     names[groups.codes] = labels
-    # An integer keeps its own colour, whichever others are present.
+    # An integer keeps its own color, whichever others are present.
     numbers = names.astype(np.int64) if labels.dtype.kind in "iu" else np.arange(groups.k)
     is_noise = np.array([name == -1 for name in names.tolist()])
-    return Colouring(groups.codes, names, np.where(is_noise, NOISE, numbers % len(PALETTE)))
+    return Coloring(groups.codes, names, np.where(is_noise, NOISE, numbers % len(PALETTE)))
 
 
 def labels_for(X: Any, labels: Any) -> Any:
@@ -43,8 +43,8 @@ def labels_for(X: Any, labels: Any) -> Any:
     return labels.predict(X) if hasattr(labels, "means_") else fitted(labels, "labels_")
 
 
-def colour_of(shade: int) -> Any:
-    return GREY if shade == NOISE else PALETTE[shade % len(PALETTE)]
+def color_of(shade: int) -> Any:
+    return GRAY if shade == NOISE else PALETTE[shade % len(PALETTE)]
 
 
 def fitted(model: Any, name: str) -> Any:

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from covey.data.containers import as_array
-from covey.hierarchy.dendrogram import labels_after
+from covey.graphs.linkage_matrix import labels_after
 from covey.ops import to_host
 from covey.parameters import check_integer
-from covey.plot.style import GREY, INK, axes_or_new, colour_of, fitted
+from covey.plot.style import GRAY, INK, axes_or_new, color_of, fitted
 
 _MOST_TICKS = 80
 
@@ -30,7 +30,7 @@ def dendrogram(
     tree : array-like of shape (n - 1, 4), or a fitted model
         A linkage matrix in SciPy's format, or a model with one as `linkage_matrix_`.
     n_clusters : int, optional
-        Colour the branches below the cut into this many clusters. By default, a model's own.
+        Color the branches below the cut into this many clusters. By default, a model's own.
     max_leaves : int, default=40
         Lower merges are folded into leaves, which show their number of rows in brackets.
     names : sequence of length n, optional
@@ -61,21 +61,21 @@ def dendrogram(
     below_cut = len(merges) if k is None else min(n - k, len(merges))
     labels, members = labels_after(merges, n, below_cut), _members(children, n)
 
-    def colour(node: int) -> Any:
+    def color(node: int) -> Any:
         if k is None:
             return INK
-        return colour_of(labels[members[node]]) if node < n + below_cut else GREY
+        return color_of(labels[members[node]]) if node < n + below_cut else GRAY
 
     places = {leaf: (float(x), 0.0) for x, leaf in enumerate(leaves)}
-    lines, colours = [], []
+    lines, colors = [], []
     for i in range(first_shown, len(merges)):
         middle = sum(places[child][0] for child in children[i]) / 2
         for child in children[i]:
             lines.append([places[child], (places[child][0], heights[i]), (middle, heights[i])])
-            colours.append(colour(child))
+            colors.append(color(child))
         places[n + i] = middle, heights[i]
     ax = axes_or_new(ax)
-    ax.add_collection(LineCollection(lines, colors=colours, capstyle="projecting"))
+    ax.add_collection(LineCollection(lines, colors=colors, capstyle="projecting"))
     texts = [str(names[leaf]) if leaf < n else f"({merges[leaf - n, 3]:,.0f})" for leaf in leaves]
     texts = texts if len(texts) <= _MOST_TICKS else []
     ax.set_xticks(range(len(texts)), texts, rotation=90 * (len(texts) > 10), fontsize="small")

@@ -14,9 +14,10 @@ from covey.distances.metric import settle_metric
 from covey.estimator import check_cluster_count
 from covey.metrics.centroids import Scatter, is_scorable
 from covey.metrics.silhouette import draw_sample, sample_of, silhouettes
+from covey.ops import Job
 from covey.parameters import ParameterError, check_choice, check_integer
-from covey.partition.centre_model import in_geometry
-from covey.partition.kmeans import KMeans
+from covey.partition.kmeans.center_model import in_geometry
+from covey.partition.kmeans.estimator import KMeans
 from covey.selection.knee import find_knee
 
 # For each score, 1 if more is better and -1 if less is.
@@ -121,16 +122,16 @@ def select_k(
     metric = settings.get("metric", metric or "euclidean")
     if metric == "precomputed":
         raise ParameterError("select_k needs rows. Score given distances with silhouette_score.")
-    with read_rows(X, job="matrices", device=device) as given:
-        check_cluster_count(ks[-1], given, "k")
-        settled = settle_metric(metric, settings.get("metric_params"), given, p=settings.get("p"))
-        measured, rows = settled.transform(given), in_geometry(given, metric == "cosine")
-        chosen = draw_sample(given, sample_size, random_state)
+    with read_rows(X, job=Job.MATRICES, device=device) as data:
+        check_cluster_count(ks[-1], data, "k")
+        settled = settle_metric(metric, settings.get("metric_params"), data, p=settings.get("p"))
+        measured, rows = settled.transform(data), in_geometry(data, metric == "cosine")
+        chosen = draw_sample(data, sample_size, random_state)
         curves: dict[str, list[float]] = {name: [] for name in ("cost", *SIGNS)}
         models = {}
         for k in tqdm(ks, desc="select_k", unit="fit", disable=not verbose):
             models[k] = clone(template).set_params(**{count_name: k})
-            groups = read_groups(models[k].fit_predict(X), given)
+            groups = read_groups(models[k].fit_predict(X), data)
             scatter = Scatter.of(rows, groups)
             scores = dict.fromkeys(SIGNS, math.nan)
             if is_scorable(groups):
@@ -139,7 +140,7 @@ def select_k(
             part = measured, groups
             part = part if chosen is None else sample_of(*part, settled, chosen)
             if is_scorable(part[1]):
-                scores["silhouette"] = float(given.xp.mean(silhouettes(*part, settled)))
+                scores["silhouette"] = float(data.xp.mean(silhouettes(*part, settled)))
             scores["cost"] = float(getattr(models[k], "inertia_", scatter.within()))
             for name, score in scores.items():
                 curves[name].append(score)
@@ -147,7 +148,7 @@ def select_k(
                 leader = _best(ks, curves[rule], SIGNS[rule])
                 models = {k: model for k, model in models.items() if k == leader}
         found = {name: _best(ks, curves[name], sign) for name, sign in SIGNS.items()}
-        found["elbow"] = _elbow(ks, curves["cost"], given)
+        found["elbow"] = _elbow(ks, curves["cost"], data)
     choices = {name: k for name, k in found.items() if k is not None}
     if rule not in choices:
         raise ValueError(f"No fit has a {rule}, which needs from 2 to n_samples - 1 clusters.")
@@ -169,8 +170,8 @@ def _prepare(estimator: Any, metric: Any, random_state: Any, device: Any) -> tup
     if not names:
         raise ParameterError(f"{type(template).__name__} takes no number of clusters to choose.")
     seed = None if random_state is None else int(Random(random_state).generator.integers(2**31))
-    given = {"metric": metric, "random_state": seed, "device": device}
-    changes = {key: value for key, value in given.items() if value is not None and key in settings}
+    data = {"metric": metric, "random_state": seed, "device": device}
+    changes = {key: value for key, value in data.items() if value is not None and key in settings}
     return template.set_params(**changes), names[0]
 
 

@@ -1,11 +1,11 @@
-"""A radius for DBSCAN, from the curve of distances to the k-th neighbour."""
+"""A radius for DBSCAN, from the curve of distances to the k-th neighbor."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
 from covey.distances.reading import check_square, read_pair
-from covey.ops import Array, namespace
+from covey.ops import Array, Job, namespace
 from covey.parameters import check_integer
 from covey.selection.knee import find_knee
 
@@ -72,18 +72,18 @@ def suggest_eps(
     """
     k = check_integer("min_samples", min_samples, at_least=2)
     with read_pair(
-        X, None, metric, metric_params, job="searches", device=device, symmetric_for="DBSCAN"
+        X, None, metric, metric_params, job=Job.SEARCHES, device=device, symmetric_for="DBSCAN"
     ) as pair:
         rows, xp = pair.queries, pair.queries.xp
-        if pair.metric.is_given:
+        if pair.metric.is_precomputed:
             check_square(rows, symmetric_for="DBSCAN")
         if k > rows.n:
             raise ValueError(f"min_samples={k} is more than the rows in X: n_samples={rows.n}.")
-        keys = rows.ops.core_neighbors(*pair.arrange_for_lists(k), 1, k).core_keys
-        if not bool(xp.all(xp.isfinite(keys))):
-            row = int(xp.argmax(keys))
+        rdists = rows.ops.core_neighbors(*pair.index_for_lists(k), 1, k).core_rdists
+        if not bool(xp.all(xp.isfinite(rdists))):
+            row = int(xp.argmax(rdists))
             raise ValueError(f"Row {row} of the graph holds fewer distances than were asked for.")
-        curve = xp.sort(pair.metric.distance.from_keys(keys), stable=False)
+        curve = xp.sort(pair.metric.distance.from_rdists(rdists), stable=False)
         first = max(rows.n // 2, rows.n - int(xp.count_nonzero(curve)))
         if first == rows.n:
             raise ValueError(
@@ -93,7 +93,7 @@ def suggest_eps(
         # The logarithms of ratios are the same in any units.
         heights = _without_remote_rows(xp.log(curve[first:] / curve[first]))
         knee = first + find_knee(xp.astype(rows.arange(heights.shape[0]), xp.float64), heights)
-        return EpsSuggestion(float(curve[knee]), knee, k, rows.result(curve))
+        return EpsSuggestion(float(curve[knee]), knee, k, rows.to_output(curve))
 
 
 def _without_remote_rows(heights: Array) -> Array:

@@ -13,13 +13,13 @@ from covey.data.graphs import read_graph
 from covey.distances.metric import settle_metric
 from covey.distances.reading import Pair, check_square, read_measurable
 from covey.estimator import warn
-from covey.ops import Array, to_host
+from covey.ops import Array, Job, to_host
 from covey.ops.arrays import row_blocks
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
 from covey.spectral.kernels import KERNELS, called_affinity, kernel_affinity
-from covey.spectral.neighbours import distinct_neighbours, neighbour_affinity
+from covey.spectral.neighbors import distinct_neighbors, neighbor_affinity
 
-GIVEN = ("precomputed", "precomputed_nearest_neighbors")
+PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
 # A matrix that was computed by dot products in float32 is symmetric only to about this share.
 _ROUNDING = 1e-3
 _SAMPLED_ROWS = 64
@@ -43,7 +43,9 @@ class Affinity:
         self.gamma = None if model.gamma is None else check_number("gamma", model.gamma, at_least=0)
         self.kind = model.affinity
         if not callable(self.kind):
-            check_choice("affinity", self.kind, ("auto", "nearest_neighbors", *GIVEN, *KERNELS))
+            check_choice(
+                "affinity", self.kind, ("auto", "nearest_neighbors", *PRECOMPUTED, *KERNELS)
+            )
         if self.kind == "auto":
             self.kind = "nearest_neighbors" if self.gamma is None else "rbf"
         self.k = check_integer("n_neighbors", model.n_neighbors, at_least=1)
@@ -62,29 +64,29 @@ class Affinity:
 
     def read(self, X: Any, device: Any) -> AbstractContextManager[Rows]:
         if self.kind != "precomputed":
-            return read_measurable(X, None, self.metric, job="searches", device=device)
+            return read_measurable(X, None, self.metric, job=Job.SEARCHES, device=device)
         if sparse.issparse(X):
             return nullcontext(read_graph(X, None, device))
-        return read_rows(X, job="given", device=device)
+        return read_rows(X, job=Job.NONE, device=device)
 
     def build(self, rows: Rows, n_clusters: int) -> Built:
-        if self.kind in GIVEN:
+        if self.kind in PRECOMPUTED:
             check_square(rows)
         if self.kind in ("nearest_neighbors", "precomputed_nearest_neighbors"):
             metric = settle_metric(self.metric, self.metric_params, rows)
             rows = metric.transform(rows)
             pair = Pair(rows, rows, metric)
-            graph = neighbour_affinity(pair, self.k, n_clusters)
+            graph = neighbor_affinity(pair, self.k, n_clusters)
             few = graph[2] if graph[1].shape[0] <= n_clusters else None
-            return Built(*graph, pair=None if metric.is_given else pair, few=few)
+            return Built(*graph, pair=None if metric.is_precomputed else pair, few=few)
         if sparse.issparse(rows.X):
             _check_stored_affinities(rows.X.tocoo())
-            return Built(matrix := _symmetrised(rows), matrix)
+            return Built(matrix := _symmetrized(rows), matrix)
         advice = "Use affinity='nearest_neighbors', or a sparse precomputed matrix"
         rows.check_room(2 * rows.n**2, rows.xp.float64, advice)  # the affinities and the operator
         if self.kind == "precomputed":
             _check_affinities(rows.X, rows)
-            return Built(matrix := _symmetrised(rows), matrix)
+            return Built(matrix := _symmetrized(rows), matrix)
         if callable(self.kind):
             matrix, gamma = called_affinity(rows, self.kind, self.kernel_params), None
         else:
@@ -100,7 +102,7 @@ def _few_sets(pair: Pair, n_clusters: int) -> np.ndarray | None:
     rows = pair.queries
     if len(np.unique(to_host(rows.X[:, 0]))) > n_clusters:
         return None
-    equal = distinct_neighbours(pair, 2, n_clusters).equal
+    equal = distinct_neighbors(pair, 2, n_clusters).equal
     return equal.sets if len(equal.firsts) <= min(n_clusters, rows.n - 1) else None
 
 
@@ -123,7 +125,7 @@ def _check_stored_affinities(matrix: sparse.coo_array) -> None:
         raise ValueError(f"{cause}: the affinity at {where} is {value:g}.")
 
 
-def _symmetrised(rows: Rows) -> Any:
+def _symmetrized(rows: Rows) -> Any:
     """The mean of a given matrix and its transpose."""
     X, xp = rows.X, rows.xp
     # An entry near 0 has the rounding errors of the typical ones, which no huge entry may set.

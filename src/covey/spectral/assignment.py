@@ -3,7 +3,7 @@
 from covey.data import Random, Rows
 from covey.distances.transforms import unit_length
 from covey.ops import Array, namespace
-from covey.partition.kmeans import KMeans
+from covey.partition.kmeans.estimator import KMeans
 
 METHODS = ("kmeans", "discretize", "cluster_qr")
 _MOST_ROTATIONS = 30

@@ -1,4 +1,4 @@
-"""Spectral clustering by the normalised cut."""
+"""Spectral clustering by the normalized cut."""
 
 from typing import Any, Self
 
@@ -11,9 +11,9 @@ from covey.labels import numbered_by_first_row
 from covey.ops import Array
 from covey.ops.blas import one_blas_thread
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
-from covey.spectral.affinity import GIVEN, Affinity
+from covey.spectral.affinity import PRECOMPUTED, Affinity
 from covey.spectral.assignment import METHODS
-from covey.spectral.eigensolver import Eigenpairs, Limits
+from covey.spectral.eigen.chebyshev import Eigenpairs, Limits
 from covey.spectral.partition import Partitioner
 
 
@@ -72,7 +72,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         Clusters are numbered in the order of their first rows.
     affinity_matrix_ : scipy.sparse.csr_matrix or float64 array, of shape (n, n)
     eigenvalues_ : float64 array
-        The normalised Laplacian's eigenvalues that were used, rising. Each component gives one 0.
+        The normalized Laplacian's eigenvalues that were used, rising. Each component gives one 0.
     n_connected_components_ : int
     gamma_ : float or None
         The coefficient that the kernel used, if it has one.
@@ -163,21 +163,21 @@ class SpectralClustering(ClusterMixin, Estimator):
             raise ParameterError(f"assign_labels={method!r} needs n_components == n_clusters.")
         affinity, limits, random = Affinity(self), self._limits(), Random(self.random_state)
         with (
-            affinity.read(X, self.device) as given,
+            affinity.read(X, self.device) as data,
             self._progress(None, "product") as progress,
             one_blas_thread(),
         ):
-            built, xp = affinity.build(given, k), given.xp
-            check_cluster_count(k, given)
+            built, xp = affinity.build(data, k), data.xp
+            check_cluster_count(k, data)
             partitioner = Partitioner(k, size, method, runs, limits, random, progress.update)
-            labels, found, count = partitioner.partition(built, given)
+            labels, found, count = partitioner.partition(built, data)
             _warn_of_doubts(found, count, k if built.few is None else int(built.few.max()) + 1, k)
             self._store(
                 X,
-                given,
-                labels_=given.result(numbered_by_first_row(labels)),
-                affinity_matrix_=given.result(built.matrix),
-                eigenvalues_=given.result(xp.clip(1 - found.values, min=0.0)),
+                data,
+                labels_=data.to_output(numbered_by_first_row(labels)),
+                affinity_matrix_=data.to_output(built.matrix),
+                eigenvalues_=data.to_output(xp.clip(1 - found.values, min=0.0)),
                 n_connected_components_=count,
                 gamma_=built.gamma,
                 n_iter_=found.products,
@@ -187,8 +187,8 @@ class SpectralClustering(ClusterMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        given = self.affinity in GIVEN
-        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
+        data = self.affinity in PRECOMPUTED
+        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = data
         return tags
 
     def _limits(self) -> Limits:
@@ -213,6 +213,6 @@ def _warn_of_doubts(found: Eigenpairs, components: int, distinct: int, k: int) -
     if components > k > 1:
         message = (
             f"The graph has {components} components, more than n_clusters={k}, so the smaller ones "
-            "were added to the largest. More neighbours or a smaller gamma would connect it."
+            "were added to the largest. More neighbors or a smaller gamma would connect it."
         )
         warn(message)

@@ -22,8 +22,8 @@ def gather_components(ranks: Array, k: int, rows: Rows, pair: Pair | None) -> Ar
     labels, spare = xp.clip(ranks, max=k - 1), ranks >= k
     if pair is None or not bool(xp.any(spare)):
         return labels
-    ops, points = pair.queries.ops, pair.arrange()[1]
-    queries = ops.arrange_beside(pair.queries.take(xp.nonzero(spare)[0]).X, points)
+    ops, points = pair.queries.ops, pair.build_index()[1]
+    queries = ops.index_queries(pair.queries.take(xp.nonzero(spare)[0]).X, points)
     keys, found = ops.nearest(queries, ops.subset(points, xp.nonzero(~spare)[0]), 1)
     own = ranks[spare]
     order = xp.argsort(keys[:, 0], stable=True)

@@ -9,12 +9,12 @@ from scipy import sparse
 
 from covey.data import Random, Rows
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, backend_for, to_host
+from covey.ops import Array, Job, backend_for, to_host
 from covey.spectral.affinity import Built
 from covey.spectral.assignment import assign
 from covey.spectral.components import gather_components, ranked_by_size
-from covey.spectral.eigensolver import Eigenpairs, Limits, top_eigenpairs
-from covey.spectral.graph import Graph, dense_graph, sparse_graph
+from covey.spectral.eigen.chebyshev import Eigenpairs, Limits, top_eigenpairs
+from covey.spectral.eigen.operator import Graph, dense_graph, sparse_graph
 
 _SMALL = 0.1  # a component, as a share of the mean size of a cluster
 # The share of the eigenvectors' variance that may stay within clusters. Across a bottleneck they
@@ -35,35 +35,35 @@ class Partitioner:
     random: Random
     tick: Callable[[int], object]
 
-    def partition(self, built: Built, given: Rows) -> tuple[Array, Eigenpairs, int]:
+    def partition(self, built: Built, data: Rows) -> tuple[Array, Eigenpairs, int]:
         """The labels, the eigenvalues that gave them, and the number of components."""
-        xp, k, rows = given.xp, self.k, _without_columns(given, given.n)
-        nodes = np.arange(given.n) if built.nodes is None else built.nodes
-        graph = _graph(built.links, nodes, given)
+        xp, k, rows = data.xp, self.k, _without_columns(data, data.n)
+        nodes = np.arange(data.n) if built.nodes is None else built.nodes
+        graph = _graph(built.links, nodes, data)
         ranks = ranked_by_size(numbered_by_first_row(xp.take(graph.components, graph.nodes)), rows)
         sizes = np.bincount(host_ranks := to_host(ranks))
-        count, large = len(sizes), int(np.sum(sizes >= _SMALL * given.n / k))
+        count, large = len(sizes), int(np.sum(sizes >= _SMALL * data.n / k))
         ones = xp.ones(k, dtype=xp.float64, device=rows.device)
         if built.few is not None:
-            return rows.beside(built.few), Eigenpairs(ones[: min(count, k)], None), count
+            return rows.to_device(built.few), Eigenpairs(ones[: min(count, k)], None), count
         is_large = host_ranks < large
         kept = np.unique(nodes[is_large]) if large < min(count, k) else nodes[:0]
-        if len(kept) > k and 2 * is_large.sum() > given.n:
+        if len(kept) > k and 2 * is_large.sum() > data.n:
             del graph  # its memory
-            graph = _graph(built.links, kept.searchsorted(nodes[is_large]), given, kept)
-            cut, found, taken = self._cut_large(graph, large, count - large, given)
+            graph = _graph(built.links, kept.searchsorted(nodes[is_large]), data, kept)
+            cut, found, taken = self._cut_large(graph, large, count - large, data)
             ranks += taken - large
-            ranks[rows.beside(is_large)] = cut
+            ranks[rows.to_device(is_large)] = cut
             found = found._replace(values=xp.concat([ones[: k - taken], found.values]))
             del graph
             labels = gather_components(ranks, k, rows, built.pair)
-            return *self._without_dangling(built, nodes, labels, found, is_large, given), count
+            return *self._without_dangling(built, nodes, labels, found, is_large, data), count
         if count >= k:
             return gather_components(ranks, k, rows, built.pair), Eigenpairs(ones, None), count
-        found = self._embed(graph, count, given)
+        found = self._embed(graph, count, data)
         del graph
         labels = assign(self.method, found.vectors, k, self.runs, rows, self.random)
-        return *self._without_dangling(built, nodes, labels, found, is_large, given), count
+        return *self._without_dangling(built, nodes, labels, found, is_large, data), count
 
     def _without_dangling(
         self,
@@ -72,42 +72,42 @@ class Partitioner:
         labels: Array,
         found: Eigenpairs,
         is_large: np.ndarray,
-        given: Rows,
+        data: Rows,
     ) -> tuple[Array, Eigenpairs]:
         """Set aside small clusters of the large components, if the rest has `k` clear clusters.
 
         A few rows with only faint links to the others are nearly a component, and as cheap to cut.
         """
-        k, cut, left = self.k, to_host(labels), np.arange(given.n)
+        k, cut, left = self.k, to_host(labels), np.arange(data.n)
         for _ in range(_MOST_RETRIES):
-            is_small = (np.bincount(cut) < _SMALL * given.n / k)[cut]
+            is_small = (np.bincount(cut) < _SMALL * data.n / k)[cut]
             if not (is_small & is_large[left]).any():
                 break
             left = left[~is_small & is_large[left]]
             if len(kept := np.unique(nodes[left])) <= k:
                 break
-            graph = _graph(built.links, kept.searchsorted(nodes[left]), given, kept)
-            if (count := int(given.xp.max(graph.components)) + 1) >= k:
+            graph = _graph(built.links, kept.searchsorted(nodes[left]), data, kept)
+            if (count := int(data.xp.max(graph.components)) + 1) >= k:
                 break
-            again, rows = self._embed(graph, count, given), _without_columns(given, len(left))
+            again, rows = self._embed(graph, count, data), _without_columns(data, len(left))
             cut = to_host(assign(self.method, again.vectors, k, self.runs, rows, self.random))
             share = _share_within(
                 again.vectors[:, count : min(k, again.values.shape[0])], cut, graph
             )
             del graph
-            if np.bincount(cut, minlength=k).min() >= _SMALL * given.n / k and share < _CLEAR_CUT:
-                return _by_strongest_links(built, left, cut, k, given), again
+            if np.bincount(cut, minlength=k).min() >= _SMALL * data.n / k and share < _CLEAR_CUT:
+                return _by_strongest_links(built, left, cut, k, data), again
         return labels, found
 
     def _cut_large(
-        self, graph: Graph, large: int, small: int, given: Rows
+        self, graph: Graph, large: int, small: int, data: Rows
     ) -> tuple[Array, Eigenpairs, int]:
         """Cut the large components into as many clusters as are clear, and return that number.
 
         Cutting off a small component costs nothing, so it would else always take a cluster first.
         """
-        xp, rows = given.xp, _without_columns(given, graph.nodes.shape[0])
-        found, least = self._embed(graph, large, given), max(large, self.k - small)
+        xp, rows = data.xp, _without_columns(data, graph.nodes.shape[0])
+        found, least = self._embed(graph, large, data), max(large, self.k - small)
         for taken in range(self.k, least - 1, -1):
             width = max(found.values.shape[0] - (self.k - taken), large + 1)
             if taken == large:
@@ -119,10 +119,10 @@ class Partitioner:
                 break
         return labels, found._replace(values=found.values[:width]), taken
 
-    def _embed(self, graph: Graph, count: int, given: Rows) -> Eigenpairs:
+    def _embed(self, graph: Graph, count: int, data: Rows) -> Eigenpairs:
         """The random walk's eigenvectors by row: one for each of `count` components, and more."""
-        xp, roots = given.xp, graph.roots[:, None]
-        nodes = _without_columns(given, roots.shape[0])
+        xp, roots = data.xp, graph.roots[:, None]
+        nodes = _without_columns(data, roots.shape[0])
         steps = xp.astype(graph.components[:, None] == nodes.arange(count), xp.float64)
         steps /= xp.linalg.vector_norm(steps * roots, axis=0)
         wanted = max(1, min(self.size, nodes.n) - count)
@@ -136,36 +136,36 @@ class Partitioner:
 
 
 def _by_strongest_links(
-    built: Built, labelled: np.ndarray, cut: np.ndarray, k: int, given: Rows
+    built: Built, labeled: np.ndarray, cut: np.ndarray, k: int, data: Rows
 ) -> Array:
-    """`cut` for the `labelled` rows, and for each other the cluster it has most affinity to."""
-    labels, members = np.full(given.n, k), np.zeros((given.n, k))
-    labels[labelled], members[labelled, cut] = cut, 1.0
+    """`cut` for the `labeled` rows, and for each other the cluster it has most affinity to."""
+    labels, members = np.full(data.n, k), np.zeros((data.n, k))
+    labels[labeled], members[labeled, cut] = cut, 1.0
     is_sparse, others = sparse.issparse(built.matrix), np.flatnonzero(labels == k)
-    votes = to_host(built.matrix @ (members if is_sparse else given.beside(members)))
+    votes = to_host(built.matrix @ (members if is_sparse else data.to_device(members)))
     if built.nodes is not None:  # equal rows vote together
         totals = np.zeros_like(votes)
         np.add.at(totals, built.nodes, votes)
         votes = totals[built.nodes]
     # A row with no link to any cluster is placed as a component is.
     labels[others] = np.where(votes[others].any(axis=1), votes[others].argmax(axis=1), k + others)
-    return gather_components(given.beside(labels), k, _without_columns(given, given.n), built.pair)
+    return gather_components(data.to_device(labels), k, _without_columns(data, data.n), built.pair)
 
 
-def _graph(links: Any, nodes: np.ndarray, given: Rows, kept: np.ndarray | None = None) -> Graph:
+def _graph(links: Any, nodes: np.ndarray, data: Rows, kept: np.ndarray | None = None) -> Graph:
     """The graph of `links`, or of its `kept` nodes, for rows that lie at `nodes` of it."""
-    rows = _without_columns(given, links.shape[0] if kept is None else len(kept))
+    rows = _without_columns(data, links.shape[0] if kept is None else len(kept))
     if sparse.issparse(links):
         graph = sparse_graph(links if kept is None else links[kept][:, kept], rows)
     else:
-        graph = dense_graph(links, rows, None if kept is None else rows.beside(kept))
-    return graph._replace(nodes=rows.xp.take(graph.nodes, rows.beside(nodes)))
+        graph = dense_graph(links, rows, None if kept is None else rows.to_device(kept))
+    return graph._replace(nodes=rows.xp.take(graph.nodes, rows.to_device(nodes)))
 
 
-def _without_columns(given: Rows, n: int) -> Rows:
+def _without_columns(data: Rows, n: int) -> Rows:
     """Rows that only give the work on the graph its size, its device and its backend."""
-    X = given.xp.zeros((n, 1), dtype=given.xp.float64, device=given.device)
-    return replace(given, X=X, ops=backend_for(X, "centres"))
+    X = data.xp.zeros((n, 1), dtype=data.xp.float64, device=data.device)
+    return replace(data, X=X, dense_ops=backend_for(X, Job.CENTERS))
 
 
 def _share_within(vectors: Array, labels: Array, graph: Graph) -> float:

@@ -14,15 +14,15 @@ import numpy as np
 from scipy import sparse
 
 import covey
-from covey.density.membership import Model
+from covey.density.hdbscan.membership import Model
 from covey.distances.metric import Metric
 from covey.estimator import Estimator
-from covey.hierarchy.feature_tree import FeatureTree
+from covey.hierarchy.birch.cf_tree import CFTree
 from covey.ops import Distance, Finish, Term, to_host
-from covey.partition.bisecting import Tree
-from covey.partition.covariances import CovarianceType
+from covey.partition.kmeans.bisecting import Tree
+from covey.partition.mixture.covariances import CovarianceType
 
-_RECORDS = (CovarianceType, Distance, FeatureTree, Finish, Metric, Model, Term, Tree)
+_RECORDS = (CovarianceType, Distance, CFTree, Finish, Metric, Model, Term, Tree)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -30,7 +30,7 @@ _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 def _classes() -> dict[str, Any]:
     public = (getattr(covey, name) for name in covey.__all__)
     estimators = [kind for kind in public if isinstance(kind, type) and issubclass(kind, Estimator)]
-    return {kind.__name__: kind for kind in (*estimators, *_RECORDS)}
+    return {kind.__name__: kind for kind in (*estimators, *_RECORDS)} | {"FeatureTree": CFTree}
 
 
 def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:

@@ -3,16 +3,14 @@
 from typing import Protocol
 
 from covey.ops.arrays import Array
-from covey.ops.contract import Points
+from covey.ops.contracts.searches import SearchIndex
 from covey.ops.distance import Distance
 
 
 class Trees(Protocol):
-    """The primitives of the family "trees"."""
-
-    def nearest_outside(
+    def nearest_other_cluster(
         self,
-        points: Points,
+        points: SearchIndex,
         distance: Distance,
         k: int,
         groups: Array,
@@ -22,9 +20,9 @@ class Trees(Protocol):
     ) -> tuple[Array, Array]:
         """The costs and int64 numbers of each row's `k` cheapest rows in other groups.
 
-        `points` is a whole arrangement of n rows for `distance`, and the other arrays go by row.
+        `points` is a whole index of n rows for `distance`, and the other arrays go by row.
         `groups` are int64 below n, and `spreads` are positive. Rows i and j cost
-        ``max(key / (spreads[i] + spreads[j]), floors[i], floors[j])``, which is Ward's criterion
+        ``max(rdist / (spreads[i] + spreads[j]), floors[i], floors[j])``, which is Ward's criterion
         or a mutual reachability. Only finite costs up to ``limits[i]`` count for row i.
 
         Lists are cheapest first, and places that stay empty hold infinity and -1. A list is only

@@ -1,42 +1,64 @@
 """The primitives as Numba kernels."""
 
-from importlib import import_module
-
-from covey.ops.cpu.assigner import Assigner as assigner
-from covey.ops.cpu.assigner import nearest_centre
-from covey.ops.cpu.centre_search import assign_rows
-from covey.ops.cpu.components import radius_components
-from covey.ops.cpu.counts import radius_counts
-from covey.ops.cpu.jit import is_ready
+from covey.ops.cpu.centers.assigner import Assigner as assigner
+from covey.ops.cpu.centers.assigner import nearest_center
+from covey.ops.cpu.centers.means import means
+from covey.ops.cpu.centers.medoids import sum_swap_changes, swap_changes
+from covey.ops.cpu.centers.seeding import Seeder as seeder
+from covey.ops.cpu.centers.tile_search import assign_rows
+from covey.ops.cpu.centers.two_means import fit_small_clusters, fit_two_means
 from covey.ops.cpu.matrices import distance_sums, pairwise, store_pairs
-from covey.ops.cpu.means import means
-from covey.ops.cpu.neighbours import core_neighbors, find_nearest, nearest
-from covey.ops.cpu.points import arrange, arrange_beside, subset
-from covey.ops.cpu.rows import extent, move_rows, paired_squares
-from covey.ops.cpu.seeding import Seeder as seeder
+from covey.ops.cpu.mixtures.moments import moments
+from covey.ops.cpu.mixtures.posteriors import posteriors, store_posteriors
+from covey.ops.cpu.rows import move_rows, paired_squares, value_range
+from covey.ops.cpu.runtime.jit import is_ready
+from covey.ops.cpu.search.components import radius_components
+from covey.ops.cpu.search.group_distances import group_distances, nearest_groups
+from covey.ops.cpu.search.index import build_index, index_queries, subset
+from covey.ops.cpu.search.neighbors import core_neighbors, find_nearest, nearest
+from covey.ops.cpu.search.other_clusters import find_other_clusters, nearest_other_cluster
+from covey.ops.cpu.search.radius_counts import radius_counts
+from covey.ops.cpu.spmm import multiply_sparse, sparse_matrix
+from covey.ops.jobs import Job
 
 __all__ = [
-    "arrange",
-    "arrange_beside",
     "assigner",
+    "build_index",
     "core_neighbors",
     "distance_sums",
-    "extent",
+    "fit_two_means",
+    "group_distances",
+    "index_queries",
     "means",
+    "moments",
     "move_rows",
+    "multiply_sparse",
     "nearest",
-    "nearest_centre",
+    "nearest_center",
+    "nearest_groups",
+    "nearest_other_cluster",
     "paired_squares",
     "pairwise",
+    "posteriors",
     "radius_components",
     "radius_counts",
     "seeder",
+    "sparse_matrix",
     "subset",
+    "swap_changes",
+    "value_range",
 ]
 
-_MAIN_KERNELS = {"centres": assign_rows, "searches": find_nearest, "matrices": store_pairs}
+_MAIN_KERNELS = {
+    Job.CENTERS: assign_rows,
+    Job.TWO_MEANS: fit_small_clusters,
+    Job.SEARCHES: find_nearest,
+    Job.MATRICES: store_pairs,
+    Job.TREES: find_other_clusters,
+    Job.MEDOIDS: sum_swap_changes,
+    Job.MIXTURES: store_posteriors,
+}
 
 
-def is_compiled(job: str) -> bool:
-    """Whether the main kernel of a family has been compiled."""
-    return is_ready(_MAIN_KERNELS.get(job) or import_module(f"{__name__}.{job}").MAIN_KERNEL)
+def is_compiled(job: Job) -> bool:
+    return is_ready(_MAIN_KERNELS[job])

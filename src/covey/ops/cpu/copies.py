@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from covey.ops.cpu.jit import frozen, kernel
-from covey.ops.cpu.pool import chunks, claimed, run, span
-from covey.ops.cpu.tiles import prefetch_row, rows_ahead
+from covey.ops.cpu.runtime.jit import frozen, kernel
+from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.simd.tiles import prefetch_row, rows_ahead
 
 _NUMBERS_PER_TASK = 2**16
 # Whatever the layout, the cache holds all the lines that a patch of this size touches.

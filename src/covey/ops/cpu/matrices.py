@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.config import get_config
-from covey.ops.cpu.frame import WIDEST_SUBTRACTED, Frame, centred_frame
-from covey.ops.cpu.jit import aligned, frozen, inline, kernel, routine
-from covey.ops.cpu.pool import chunks, claimed, run, span
-from covey.ops.cpu.scalars import first_bit
-from covey.ops.cpu.terms import fill_terms
-from covey.ops.cpu.tiles import (
+from covey.ops.cpu.error_bounds import WIDEST_SUBTRACTED, Frame, centered_frame
+from covey.ops.cpu.runtime.atomics import first_bit
+from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, routine
+from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.simd.terms import fill_terms
+from covey.ops.cpu.simd.tiles import (
     ALL_LANES,
     Tiles,
     empty_tiles,
@@ -21,7 +21,7 @@ from covey.ops.cpu.tiles import (
     pack_tile,
     row_table,
 )
-from covey.ops.cpu.vector import (
+from covey.ops.cpu.simd.vector import (
     LANES,
     bits,
     fma,
@@ -34,10 +34,10 @@ from covey.ops.cpu.vector import (
 from covey.ops.distance import Distance, Finish, Term
 
 _NONE, _ARC = int(Finish.NONE), int(Finish.ARC)
-_NARROWEST_FUSED = 8  # narrower squared keys have the bits of the searches' keys
-# Dot products lose too many digits for a pair whose key is below this share of its norms.
-_CANCELLED = 1e-3
-# A matrix of cheap keys with fewer columns takes longer to turn over than to compute twice.
+_NARROWEST_FUSED = 8  # narrower squared rdists have the bits of the searches' rdists
+# Dot products lose too many digits for a pair whose rdist is below this share of its norms.
+_CANCELED = 1e-3
+# A matrix of cheap rdists with fewer columns takes longer to turn over than to compute twice.
 _NARROWEST_MIRRORED = 48
 _COSTLY_TERMS = (Term.POWER, Term.JENSEN_SHANNON)
 _MOST_STRIPS, _TILES_PER_TASK = 128, 16
@@ -79,7 +79,7 @@ def _fill(result: np.ndarray, X: np.ndarray, Y: np.ndarray, distance: Distance) 
     mirrored = mirrored and (is_costly or X.shape[1] >= _NARROWEST_MIRRORED)
     size = 3 if X.shape[1] > 128 else 1  # wide tiles share each trip to memory
     args = size, mirrored, formula, left, right, ALL_LANES, result
-    run(store_pairs, chunks(len(left.tiles.norms), size), work, *args, scratch=_new_keys)
+    run(store_pairs, chunks(len(left.tiles.norms), size), work, *args, scratch=_new_rdists)
 
 
 def _fill_narrow(result: np.ndarray, X: np.ndarray, Y: np.ndarray, distance: Distance) -> None:
@@ -116,7 +116,7 @@ def distance_sums(
     # What a strip of tiles gives to later rows is kept apart, so that the order of sums is fixed.
     given = aligned((n_groups + strips if mirrored else 0, *sums.shape[1:]), float)
     args = size, mirrored, formula, left, right, ALL_LANES, groups, weights, sums, given
-    run(_sum_pairs, strips, work, *args, scratch=_new_keys)
+    run(_sum_pairs, strips, work, *args, scratch=_new_rdists)
     for strip in range(strips if mirrored else 0):
         first, last = groups[strip * size * LANES :][: size * LANES][[0, -1]]
         sums[first : last + 1] += given[first + strip : last + strip + 1]
@@ -149,42 +149,42 @@ def _goes_by_products(d: int, distance: Distance) -> bool:
 
 def _frame_for(Y: np.ndarray, distance: Distance) -> Frame:
     d = Y.shape[1]
-    return centred_frame(Y, None) if _goes_by_products(d, distance) else Frame(np.zeros(d), 1.0)
+    return centered_frame(Y, None) if _goes_by_products(d, distance) else Frame(np.zeros(d), 1.0)
 
 
-def _new_keys() -> np.ndarray:
+def _new_rdists() -> np.ndarray:
     return aligned((2, LANES, LANES), float)  # a pair of tiles' distances, and those turned over
 
 
 @routine
 def fill_distances(
-    formula: _Formula, left: _Side, a: int, right: _Side, b: int, lanes: Any, keys: Any
+    formula: _Formula, left: _Side, a: int, right: _Side, b: int, lanes: Any, rdists: Any
 ) -> int:
-    """Set ``keys[i]`` to the distances from row i of tile `a` to tile `b`. Returns `a`'s rows."""
+    """Set ``rdists[i]`` to the distances from row i of tile `a` to tile `b`. Returns `a`'s rows."""
     count = min(LANES, len(left.X) - a * LANES)
     (others, other_norms), (tiles, norms) = left.tiles, right.tiles
     if formula.fused:
-        fill_squares(tiles[b], norms[b], others[a], other_norms[a], lanes, count, keys)
+        fill_squares(tiles[b], norms[b], others[a], other_norms[a], lanes, count, rdists)
     else:
-        fill_terms(formula.term, formula.p, tiles[b], others[a], lanes, count, keys)
+        fill_terms(formula.term, formula.p, tiles[b], others[a], lanes, count, rdists)
     if formula.by_products:
         for i in range(count):
-            close = bits(load(keys, i) <= (load(norms, b) + other_norms[a, i]) * _CANCELLED)
+            close = bits(load(rdists, i) <= (load(norms, b) + other_norms[a, i]) * _CANCELED)
             while close:
                 lane = first_bit(close)
                 close &= close - 1
                 row = min(b * LANES + lane, len(right.X) - 1)
-                keys[i, lane] = exact_square(left.X, a * LANES + i, right.X, row)
+                rdists[i, lane] = exact_square(left.X, a * LANES + i, right.X, row)
     for i in range(count):
         if formula.finish != _NONE:
-            store(keys, i, sqrt(load(keys, i)))
+            store(rdists, i, sqrt(load(rdists, i)))
         if formula.finish == _ARC:
             for lane in range(LANES):
-                keys[i, lane] = 2 * math.asin(min(keys[i, lane] / 2, 1.0))
+                rdists[i, lane] = 2 * math.asin(min(rdists[i, lane] / 2, 1.0))
         if formula.divisor == 2:
-            store(keys, i, load(keys, i) * 0.5)
+            store(rdists, i, load(rdists, i) * 0.5)
         elif formula.divisor != 1:
-            store(keys, i, load(keys, i) / formula.divisor)
+            store(rdists, i, load(rdists, i) / formula.divisor)
     return count
 
 
@@ -200,20 +200,20 @@ def store_pairs(
     result: Any,
     scratch: Any,
 ) -> None:
-    keys = scratch[0]
+    rdists = scratch[0]
     for task in claimed(tasks):
         first, last = span(task, size, len(left.tiles.norms))
         for b in range(first if mirrored else 0, len(right.tiles.norms)):
             width = min(LANES, len(right.X) - b * LANES)
             for a in range(first, min(last, b + 1) if mirrored else last):
-                for i in range(fill_distances(formula, left, a, right, b, lanes, keys)):
+                for i in range(fill_distances(formula, left, a, right, b, lanes, rdists)):
                     if width == LANES:
-                        store(result, (a * LANES + i, b * LANES), load(keys, i))
+                        store(result, (a * LANES + i, b * LANES), load(rdists, i))
                     else:
                         for j in range(width):
-                            result[a * LANES + i, b * LANES + j] = keys[i, j]
+                            result[a * LANES + i, b * LANES + j] = rdists[i, j]
                 if mirrored and a != b:
-                    store_turned(keys, lanes, width, result, b * LANES, a * LANES)
+                    store_turned(rdists, lanes, width, result, b * LANES, a * LANES)
 
 
 @kernel
@@ -228,31 +228,31 @@ def _store_narrow(
     result: Any,
     scratch: Any,
 ) -> None:
-    (tile, keys), zero = scratch, np.int64(0)
+    (tile, rdists), zero = scratch, np.int64(0)
     for task in claimed(tasks):
         start, stop = span(task, _TILES_PER_TASK * LANES, len(X))
         for first in range(start, stop, LANES):
             pack_tile(X, rows, first, frame, tile.values[0], tile.norms[0])
             count = fill_distances(
-                formula, targets, zero, _Side(X[first:], tile), zero, lanes, keys
+                formula, targets, zero, _Side(X[first:], tile), zero, lanes, rdists
             )
             for lane in range(min(LANES, stop - first)):
                 line = result[first + lane]
                 for j in range(count):
-                    line[j] = keys[j, lane]
+                    line[j] = rdists[j, lane]
 
 
 @inline
-def store_turned(keys: Any, lanes: Any, width: int, result: Any, row: int, column: int) -> None:
-    """Store the first `width` columns of `keys` as rows of `result`."""
+def store_turned(rdists: Any, lanes: Any, width: int, result: Any, row: int, column: int) -> None:
+    """Store the first `width` columns of `rdists` as rows of `result`."""
     whole = width - width % 8
     for j in range(0, whole, 8):
         for i in range(0, LANES, 8):
-            square = load_square(keys, load(lanes, i, 8), j)
+            square = load_square(rdists, load(lanes, i, 8), j)
             store_transposed(result, (row + j, column + i), square)
     for j in range(whole, width):
         for i in range(LANES):
-            result[row + j, column + i] = keys[i, j]
+            result[row + j, column + i] = rdists[i, j]
 
 
 @kernel
@@ -268,31 +268,31 @@ def _sum_pairs(
     weights: Any,
     sums: Any,
     given: Any,
-    keys: Any,
+    rdists: Any,
 ) -> None:
     for strip in claimed(tasks):
         first, last = span(strip, size, len(left.tiles.norms))
         for b in range(first if mirrored else 0, len(right.tiles.norms)):
             for a in range(first, min(last, b + 1) if mirrored else last):
-                count = fill_distances(formula, left, a, right, b, lanes, keys[0])
+                count = fill_distances(formula, left, a, right, b, lanes, rdists[0])
                 if mirrored and a != b:
-                    _add_rows(keys[0], count, groups, weights, a, given[strip:], b)
-                store_turned(keys[0], lanes, np.int64(LANES), keys[1], np.int64(0), np.int64(0))
+                    _add_rows(rdists[0], count, groups, weights, a, given[strip:], b)
+                store_turned(rdists[0], lanes, np.int64(LANES), rdists[1], np.int64(0), np.int64(0))
                 _add_rows(
-                    keys[1], min(LANES, len(right.X) - b * LANES), groups, weights, b, sums, a
+                    rdists[1], min(LANES, len(right.X) - b * LANES), groups, weights, b, sums, a
                 )
 
 
 @inline
 def _add_rows(
-    keys: Any, count: int, groups: Any, weights: Any, source: int, sums: Any, target: int
+    rdists: Any, count: int, groups: Any, weights: Any, source: int, sums: Any, target: int
 ) -> None:
-    """Add each row of `keys`, which belongs to tile `source`, to its group's sums for `target`."""
+    """Add each row of `rdists`, from tile `source`, to its group's sums for `target`."""
     i = 0
     while i < count:
         group = groups[source * LANES + i]
         total = load(sums, (group, target))
         while i < count and groups[source * LANES + i] == group:
-            total = fma(load(keys, i), weights[source * LANES + i], total)
+            total = fma(load(rdists, i), weights[source * LANES + i], total)
             i += 1
         store(sums, (group, target), total)

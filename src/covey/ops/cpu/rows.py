@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from covey.ops.cpu.jit import aligned, frozen, inline, kernel, or_no_weights
-from covey.ops.cpu.pool import chunks, claimed, run, span, threads_for
-from covey.ops.cpu.queues import enqueue
-from covey.ops.cpu.tiles import exact_square, prefetch_row, rows_ahead
-from covey.ops.cpu.vector import (
+from covey.ops.cpu.centers.row_lists import enqueue
+from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import chunks, claimed, run, span, threads_for
+from covey.ops.cpu.simd.tiles import exact_square, prefetch_row, rows_ahead
+from covey.ops.cpu.simd.vector import (
     LANES,
     absolute,
     bits,
@@ -22,7 +22,7 @@ from covey.ops.cpu.vector import (
     store,
     where,
 )
-from covey.ops.exact_sums import Extent, SumGrid
+from covey.ops.exact_sums import SumGrid, ValueRange
 
 _NUMBERS_PER_TASK = 2**16
 # Threads add to copies of sums up to this size. Larger sums are shared out by group instead.
@@ -32,7 +32,7 @@ _COLUMNS = np.arange(8.0)
 _NO_GROUPS = frozen(np.empty(0, np.int32))
 
 
-def extent(X: np.ndarray) -> Extent:
+def value_range(X: np.ndarray) -> ValueRange:
     flat = frozen(X.reshape(-1))
     whole = flat.size - flat.size % LANES
 
@@ -46,7 +46,7 @@ def extent(X: np.ndarray) -> Extent:
     tail = np.abs(flat[whole:])
     largest = np.concatenate([tail, *(part[0] for part in found)]).max()
     smallest = np.concatenate([tail[tail > 0], *(part[1] for part in found)]).min()
-    return Extent(float(largest), float(smallest), 24 if X.itemsize == 4 else 53)
+    return ValueRange(float(largest), float(smallest), 24 if X.itemsize == 4 else 53)
 
 
 @kernel
@@ -64,20 +64,20 @@ def _magnitudes(tasks: Any, flat: Any, found: Any) -> None:
     store(found, 1, smallest)
 
 
-def paired_squares(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def paired_squares(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     squares = np.empty(len(X))
     size = _rows_per_task(X)
-    arrays = (frozen(np.ascontiguousarray(array)) for array in (X, centres, labels))
+    arrays = (frozen(np.ascontiguousarray(array)) for array in (X, centers, labels))
     run(_paired_squares, chunks(len(X), size), len(X) + X.size / 6, size, *arrays, squares)
     return squares
 
 
 @kernel
-def _paired_squares(tasks: Any, size: int, X: Any, centres: Any, labels: Any, out: Any) -> None:
+def _paired_squares(tasks: Any, size: int, X: Any, centers: Any, labels: Any, out: Any) -> None:
     for task in claimed(tasks):
         start, stop = span(task, size, len(X))
         for i in range(start, stop):
-            out[i] = exact_square(X, i, centres, labels[i])
+            out[i] = exact_square(X, i, centers, labels[i])
 
 
 def move_rows(

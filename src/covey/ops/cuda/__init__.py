@@ -2,17 +2,17 @@
 
 import warnings
 from functools import cache
-from typing import Any
 
 from covey.ops import portable
 from covey.ops.arrays import Array
+from covey.ops.contracts import DenseBackend
 
 
 class KernelWarning(RuntimeWarning):
     """Some kernels cannot be used, so array operations do their work on the GPU, more slowly."""
 
 
-def backend_for(X: Array) -> Any:
+def backend_for(X: Array) -> DenseBackend:
     """The backend for rows on a GPU."""
     return _backend_on(X.device.id)
 
@@ -23,10 +23,10 @@ def warn_of_fallback(what: str, error: Exception) -> None:
 
 
 @cache
-def _backend_on(device: int) -> Any:
+def _backend_on(device: int) -> DenseBackend:
     try:
-        from covey.ops.cuda.guard import Guarded
+        from covey.ops.cuda.runtime.fallback import CheckedBackend
     except ImportError as error:
         warn_of_fallback("Triton, which its 'cuda12' and 'cuda13' extras install on Linux", error)
         return portable
-    return Guarded()
+    return CheckedBackend()

@@ -8,9 +8,9 @@ from triton.language import constexpr, tensor
 from triton.language.extra import libdevice
 
 from covey.ops.arrays import Array, contiguous, namespace
-from covey.ops.cuda.blocks import block_range
-from covey.ops.cuda.folds import COSTLY_TERMS, fold
-from covey.ops.cuda.launch import Fixed, Kernel, blocks_of
+from covey.ops.cuda.reductions import block_range
+from covey.ops.cuda.runtime.launch import Fixed, Kernel, blocks_of
+from covey.ops.cuda.terms import COSTLY_TERMS, fold
 from covey.ops.distance import Distance, Finish, Term
 
 _NONE, _ARC = constexpr(Finish.NONE.value), constexpr(Finish.ARC.value)

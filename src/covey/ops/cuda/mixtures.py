@@ -1,17 +1,15 @@
-"""Mahalanobis distances and moments, from tiles of the rows that are centred as they are read."""
+"""Mahalanobis distances and moments, from tiles of the rows that are centered as they are read."""
 
-from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.contracts.mixtures import Gaussians
-from covey.ops.cuda.blocks import block_range
-from covey.ops.cuda.launch import Fixed, Kernel, blocks_of
+from covey.ops.cuda.reductions import block_range
+from covey.ops.cuda.runtime.launch import Fixed, Kernel, blocks_of
 from covey.ops.portable.mixtures import from_squares
 
 _ROWS, _COLUMNS = constexpr(64), constexpr(16)
@@ -47,16 +45,6 @@ def moments(X: Array, shares: Array, origins: Array, diagonal: bool) -> Array:
     sums, kernel = xp.zeros(shape, dtype=xp.float64), _add_squares if diagonal else _add_products
     kernel(shape[0] * tiles, gaps, contiguous(shares, xp.float64), size, sums)
     return xp.sum(sums, axis=0)
-
-
-def trial(ops: Any, asarray: Callable[[np.ndarray], Array]) -> Iterator[Array]:
-    random = np.random.default_rng(0)
-    means, offsets = asarray(-random.random((2, 17))), asarray(random.random(2))
-    for dtype in (np.float32, np.float64):
-        X = asarray(random.random((70, 17)).astype(dtype))
-        for factors in (np.triu(random.random((2, 17, 17))), random.random((1, 17))):
-            densities, shares = ops.posteriors(X, Gaussians(means, asarray(factors / 4), offsets))
-            yield from (densities, shares, ops.moments(X, shares, means, factors.ndim == 2))
 
 
 def _gaps_of(X: Array, origins: Array) -> _Gaps:

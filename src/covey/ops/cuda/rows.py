@@ -1,4 +1,4 @@
-"""Single passes over the rows: magnitudes, distances to given centres, and exact sums."""
+"""Single passes over the rows: magnitudes, distances to given centers, and exact sums."""
 
 from typing import Any, NamedTuple
 
@@ -7,10 +7,10 @@ from triton.language import constexpr, tensor
 
 from covey.config import get_config
 from covey.ops.arrays import Array, contiguous, namespace, to_host
-from covey.ops.cuda.blocks import INFINITY, append, block_range
-from covey.ops.cuda.folds import row_squares
-from covey.ops.cuda.launch import MOST_PROGRAMS, Fixed, Kernel, blocks_of
-from covey.ops.exact_sums import Extent, SumGrid
+from covey.ops.cuda.reductions import INFINITY, append, block_range
+from covey.ops.cuda.runtime.launch import MOST_PROGRAMS, Fixed, Kernel, blocks_of
+from covey.ops.cuda.terms import row_squares
+from covey.ops.exact_sums import SumGrid, ValueRange
 
 _BLOCK = constexpr(1024)
 _PAIRED_ROWS = 128
@@ -18,17 +18,19 @@ _PAIRED_ROWS = 128
 _MOST_COPIES, _COPIES_BYTES, _ROWS_PER_COPY = 256, 16 * 2**20, 64
 
 
-def extent(X: Array) -> Extent:
+def value_range(X: Array) -> ValueRange:
     xp = namespace(X)
     blocks = blocks_of(X.size, _BLOCK.value)
     found = xp.empty((min(blocks, MOST_PROGRAMS), 2), dtype=X.dtype)
-    _extent(found.shape[0], contiguous(X, X.dtype), *X.shape, found)
+    _value_range(found.shape[0], contiguous(X, X.dtype), *X.shape, found)
     largest, smallest = to_host(found).T
-    return Extent(float(largest.max()), float(smallest.min()), 24 if X.dtype == xp.float32 else 53)
+    return ValueRange(
+        float(largest.max()), float(smallest.min()), 24 if X.dtype == xp.float32 else 53
+    )
 
 
 @Kernel
-def _extent(X: tensor, n: tensor, d: tensor, found: tensor) -> None:
+def _value_range(X: tensor, n: tensor, d: tensor, found: tensor) -> None:
     size = n.to(tl.int64) * d
     largest = tl.zeros((_BLOCK,), X.dtype.element_ty)
     smallest = largest + INFINITY
@@ -41,10 +43,10 @@ def _extent(X: tensor, n: tensor, d: tensor, found: tensor) -> None:
     tl.store(found + 2 * tl.program_id(0) + 1, tl.min(smallest, 0))
 
 
-def paired_squares(X: Array, centres: Array, labels: Array) -> Array:
+def paired_squares(X: Array, centers: Array, labels: Array) -> Array:
     xp, (n, d) = namespace(X), X.shape
     result = xp.empty(n, dtype=xp.float64)
-    given = X, contiguous(centres, xp.float64), contiguous(labels, xp.int32)
+    given = X, contiguous(centers, xp.float64), contiguous(labels, xp.int32)
     _paired_squares(blocks_of(n, _PAIRED_ROWS), *given, result, n, d, Fixed(_PAIRED_ROWS))
     return result
 
@@ -52,7 +54,7 @@ def paired_squares(X: Array, centres: Array, labels: Array) -> Array:
 @Kernel
 def _paired_squares(
     X: tensor,
-    centres: tensor,
+    centers: tensor,
     labels: tensor,
     result: tensor,
     n: tensor,
@@ -61,7 +63,7 @@ def _paired_squares(
 ) -> None:
     rows = block_range(tl.program_id(0), ROWS)
     own = tl.load(labels + rows, rows < n, 0).to(tl.int64)
-    tl.store(result + rows, row_squares(X + rows * d, centres + own * d, d, rows < n), rows < n)
+    tl.store(result + rows, row_squares(X + rows * d, centers + own * d, d, rows < n), rows < n)
 
 
 class _Grid(NamedTuple):

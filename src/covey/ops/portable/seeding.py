@@ -2,12 +2,14 @@
 
 from covey.ops.arrays import Array, namespace
 from covey.ops.distance import SQUARED_EUCLIDEAN
-from covey.ops.exact_sums import Extent
-from covey.ops.portable.keys import key_blocks, pairwise
+from covey.ops.exact_sums import ValueRange
+from covey.ops.portable.matrices import pairwise, rdist_blocks
 
 
 class Seeder:
-    def __init__(self, X: Array, weights: Array | None, first: int, extent: Extent, k: int) -> None:
+    def __init__(
+        self, X: Array, weights: Array | None, first: int, value_range: ValueRange, k: int
+    ) -> None:
         self._xp = xp = namespace(X)
         self._X = X
         self._closest = self._squares_to(X[first : first + 1, :])
@@ -23,8 +25,8 @@ class Seeder:
         xp = self._xp
         self._candidates = xp.take(self._X, candidates, axis=0)
         total: Array = 0.0
-        for rows, keys in key_blocks(self._X, self._candidates, SQUARED_EUCLIDEAN):
-            saved = xp.clip(self._closest[rows][:, None] - keys, min=0.0)
+        for rows, rdists in rdist_blocks(self._X, self._candidates, SQUARED_EUCLIDEAN):
+            saved = xp.clip(self._closest[rows][:, None] - rdists, min=0.0)
             total = total + xp.sum(saved * self._weights[rows][:, None], axis=0)
         return total
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from covey.ops.arrays import Array, namespace, to_host
 from covey.ops.distance import Distance
-from covey.ops.portable.keys import key_blocks, sum_runs
-from covey.ops.portable.searches import Points, keys_between
+from covey.ops.portable.matrices import rdist_blocks, sum_runs
+from covey.ops.portable.searches import SearchIndex, rdists_between
 
 
-def nearest_outside(
-    points: Points,
+def nearest_other_cluster(
+    points: SearchIndex,
     distance: Distance,
     k: int,
     groups: Array,
@@ -22,13 +22,16 @@ def nearest_outside(
     costs = xp.full((groups.shape[0], k), math.inf, dtype=xp.float64, device=groups.device)
     found = xp.full(costs.shape, -1, dtype=xp.int64, device=groups.device)
     # A GPU may have arranged the rows with its kernels, and have only this family fall back.
-    points, stop = Points(points.X, xp.arange(groups.shape[0], device=groups.device), distance), 0
-    for keys in keys_between(points, points):
-        start, stop = stop, stop + keys.shape[0]
+    points, stop = (
+        SearchIndex(points.X, xp.arange(groups.shape[0], device=groups.device), distance),
+        0,
+    )
+    for rdists in rdists_between(points, points):
+        start, stop = stop, stop + rdists.shape[0]
         own = slice(start, stop), None
-        keys = xp.maximum(keys / (spreads[own] + spreads), xp.maximum(floors[own], floors))
-        keys = xp.where((groups[own] != groups) & (keys <= limits[own]), keys, math.inf)
-        least, rows = _least(keys, k)
+        rdists = xp.maximum(rdists / (spreads[own] + spreads), xp.maximum(floors[own], floors))
+        rdists = xp.where((groups[own] != groups) & (rdists <= limits[own]), rdists, math.inf)
+        least, rows = _least(rdists, k)
         costs[start:stop, : rows.shape[1]] = least
         found[start:stop, : rows.shape[1]] = xp.where(least < math.inf, rows, -1)
     return costs, found
@@ -75,8 +78,8 @@ def _group_blocks(
     xp, edges = namespace(X), to_host(starts)
     combine = xp.maximum if shares is None else xp.add
     unfinished = None  # a group may span blocks of rows
-    for rows, keys in key_blocks(X, X, distance):
-        values = distance.from_keys(keys)
+    for rows, rdists in rdist_blocks(X, X, distance):
+        values = distance.from_rdists(rdists)
         if shares is not None:
             values = values * shares * shares[rows, None]
         first = int(edges.searchsorted(rows.start, "right")) - 1

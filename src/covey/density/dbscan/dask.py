@@ -1,0 +1,190 @@
+"""DBSCAN on a Dask array: the same three searches, between pairs of cells on the workers.
+
+The client sees a small sample, each cell's box, and the labels that meet between cells.
+"""
+
+import itertools
+from operator import getitem
+from typing import Any, cast
+
+import dask
+import dask.array
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from covey.data import Rows, read_rows
+from covey.data.blocks import Blocks
+from covey.data.dask_source import Cluster, kept_on_workers, task
+from covey.density.dbscan import cells
+from covey.density.dbscan.cells import Cell, Reach
+from covey.distances.metric import Metric
+from covey.ops import Array, Job, namespace, to_host
+
+_WIDEST_SPLIT, _SAMPLE_PER_CELL = 8, 32
+
+
+def fit_partitioned(data: Any, rows: Blocks, reach: Reach, min_samples: int) -> tuple[Array, ...]:
+    """Dask arrays of the labels, and of the cores' indices, values and labels."""
+    found = _label(rows, reach, min_samples)
+    labels, is_core = found[:, 0], found[:, 1] > 0
+    sizes = tuple(int(size) for size in dask.compute(*(chunk.sum() for chunk in is_core.blocks)))
+
+    def of_cores(array: Array) -> Array:
+        return array.map_blocks(
+            _masked, is_core[:, None], chunks=(sizes, array.chunks[1]), meta=array._meta
+        )
+
+    indices = dask.array.arange(rows.n, chunks=labels.chunks, like=labels._meta)
+    values = data.source.array.rechunk({0: labels.chunks[0]})
+    return labels, of_cores(indices[:, None])[:, 0], of_cores(values), of_cores(found)[:, 0]
+
+
+def _masked(values: Array, chosen: Array) -> Array:
+    return values[chosen[:, 0]]
+
+
+def _label(rows: Blocks, reach: Reach, min_samples: int) -> Array:
+    """A Dask array of shape (n, 2): each row's label, and whether it is a core."""
+    chunks = rows.tasks(cells.as_cell)
+    own = kept_on_workers(_by_space(rows, chunks) if rows.d <= _WIDEST_SPLIT else chunks)
+    found = zip(own, dask.compute(*map(task(cells.box_of), own)), strict=True)
+    own, boxes = map(list, zip(*(pair for pair in found if pair[1] is not None), strict=True))
+    low, high = np.stack(boxes, axis=1)
+    gaps = (np.maximum(low - box[1], box[0] - high).max(axis=1) for box in boxes)
+    near = [
+        [int(b) for b in np.flatnonzero(gap <= reach.width) if b != a] for a, gap in enumerate(gaps)
+    ]
+
+    def rim(of: Any, b: int, a: int) -> Any:
+        return task(cells.rim, box=boxes[a], reach=reach)(of[b])
+
+    count = task(cells.count_in, reach=reach, enough=min_samples)
+    cored = []
+    for a, cell in enumerate(own):
+        counts = task(_count_own, reach=reach, enough=min_samples)(cell)
+        for b in near[a]:
+            counts = count(counts, cell, rim(own, b, a))
+        cored.append(task(cells.label_cores, reach=reach, enough=min_samples)(cell, counts))
+    cored = kept_on_workers(cored)
+
+    link = task(cells.links, reach=reach)
+    pairs = [
+        link(rim(cored, a, b), rim(cored, b, a)) for a in range(len(own)) for b in near[a] if a < b
+    ]
+    roots, pairs = dask.compute(list(map(task(_roots), cored)), pairs)
+    finish = task(_finish, numbering=_number_clusters(roots, pairs), reach=reach)
+
+    results = []
+    for a, cell in enumerate(cored):
+        queries = task(cells.labeled, wanted=False)(cell)
+        rivals = _nearest_among(queries, [cell, *(rim(cored, b, a) for b in near[a])], reach)
+        results.append(finish(cell, rivals))
+    return _by_chunk(rows, results)
+
+
+def predict_partitioned(
+    queries: Rows, values: Array, labels: Array, metric: Metric, limit: float
+) -> Array:
+    """The label of each query's nearest core, where the cores' `values` are a Dask array."""
+    with read_rows(values, job=Job.SEARCHES, in_blocks=True) as data:
+        cores = cast(Blocks, metric.transform(data))
+        reach = Reach(metric, limit, cores.value_range.including(queries.value_range))
+        labels = labels.rechunk((tuple(np.diff([*cores.firsts, cores.n]).tolist()),)).to_delayed()
+        own = list(map(task(_with_labels), cores.tasks(cells.as_cell), labels))
+
+    def label(cell: Any) -> Any:
+        return task(cells.nearest_labels, reach=reach)(cell, _nearest_among(cell, own, reach))
+
+    if isinstance(queries, Blocks) and isinstance(queries.source, Cluster):
+        sizes = np.diff([*queries.firsts, queries.n]).tolist()
+        like = queries.arange(0)
+        found = zip(map(label, queries.tasks(cells.as_cell)), sizes, strict=True)
+        return dask.array.concatenate(
+            [dask.array.from_delayed(t, (n,), meta=like) for t, n in found]
+        )
+    answers = (label(task(cells.as_cell, block=block)()).compute() for block in queries.blocks())
+    return queries.xp.concat(list(answers))
+
+
+def _by_space(rows: Blocks, chunks: list[Any]) -> list[Any]:
+    size = min(_SAMPLE_PER_CELL * len(chunks), rows.n)
+    sample = to_host(
+        rows.values_at(rows.to_device(np.random.default_rng(0).integers(rows.n, size=size)))
+    )
+    tree = cells.split_space(sample, len(chunks))
+    parts = list(map(task(cells.scatter, tree=tree), chunks))
+    leaves = range(len(cells.scatter(None, tree)))
+    return [
+        task(cells.joined)(*(dask.delayed(getitem)(part, leaf) for part in parts))
+        for leaf in leaves
+    ]
+
+
+def _nearest_among(queries: Any, others: list[Any], reach: Reach) -> Any:
+    """The cores that are nearest to some query. No task ever holds more than two cells of them."""
+    rivals = None
+    for other in others:
+        rivals = task(cells.nearest_cores, reach=reach)(queries, rivals, other)
+    return rivals
+
+
+def _number_clusters(roots: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The cells' labels, rising, and their clusters in the order of their first cores."""
+    roots = np.sort(np.concatenate(roots))
+    edges = np.searchsorted(roots, np.concatenate([np.empty((0, 2), np.int64), *pairs])).T
+    graph = sparse.coo_array((np.ones(edges.shape[1]), tuple(edges)), (len(roots), len(roots)))
+    return roots, connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def _by_chunk(rows: Blocks, results: list[Any]) -> Array:
+    bounds = [*rows.firsts, rows.n]
+    parts = list(map(task(_split_by_id, bounds=bounds), results))
+    like = rows.xp.empty((0, 2), dtype=rows.xp.int64, device=rows.device)
+    pieces = [
+        dask.array.from_delayed(
+            task(_in_order)(*(dask.delayed(getitem)(part, c) for part in parts)),
+            (size, 2),
+            meta=like,
+        )
+        for c, size in enumerate(np.diff(bounds).tolist())
+    ]
+    # Two numbers a row are kept on any scheduler, so that the searches are not run again.
+    return dask.array.concatenate(pieces).persist()
+
+
+def _count_own(cell: Cell, reach: Reach, enough: int) -> Array:
+    return cells.count_in(None, cell, cell, reach, enough)
+
+
+def _roots(cell: Cell) -> np.ndarray:
+    return to_host(cell.ids[cell.labels == cell.ids])
+
+
+def _with_labels(cell: Cell, labels: Array) -> Cell:
+    return cell._replace(labels=labels)
+
+
+def _finish(
+    cell: Cell, rivals: Cell | None, numbering: tuple[np.ndarray, ...], reach: Reach
+) -> Array:
+    """Each row's id, cluster and whether it is a core."""
+    xp, is_core = cell.rows.xp, cell.labels >= 0
+    roots, numbers = map(cell.rows.to_device, numbering)
+    labels = xp.asarray(cell.labels, copy=True)
+    if (queries := cell.where(~is_core)) is not None:
+        labels[~is_core] = cells.nearest_labels(queries, rivals, reach)
+    found = labels >= 0
+    labels[found] = numbers[xp.searchsorted(roots, labels[found])]
+    return xp.stack([cell.ids, labels, xp.astype(is_core, xp.int64)], axis=1)
+
+
+def _split_by_id(result: Array, bounds: list[int]) -> list[Array]:
+    xp = namespace(result)
+    cuts = to_host(xp.searchsorted(result[:, 0], xp.asarray(bounds))).tolist()
+    return [result[start:stop, :] for start, stop in itertools.pairwise(cuts)]
+
+
+def _in_order(*parts: Array) -> Array:
+    result = namespace(parts[0]).concat(parts)
+    return result[namespace(result).argsort(result[:, 0]), 1:]

@@ -1,0 +1,251 @@
+"""DBSCAN, as three searches that store no neighborhood."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import array_api_compat as compat
+from scipy import sparse
+from sklearn.base import ClusterMixin
+
+from covey.data import Rows
+from covey.data.blocks import Blocks
+from covey.data.containers import as_floats
+from covey.data.sparse_rows import SparseRows, read_sparse
+from covey.density.border import label_by_nearest
+from covey.density.dbscan.cells import Reach, core_rows
+from covey.distances.metric import Metric, settle_metric
+from covey.distances.reading import check_square, read_measurable
+from covey.estimator import Estimator
+from covey.ops import Array, Job
+from covey.ops.core_distances import on_grid
+from covey.parameters import check_choice, check_integer, check_number
+
+
+class DBSCAN(ClusterMixin, Estimator):
+    """Exact density-based clustering, in linear memory whatever `eps` is.
+
+    A core point has at least `min_samples` rows within `eps`, itself included. Core points within
+    `eps` of each other share a cluster. Any other row joins its nearest core point within `eps`,
+    or is noise. The clusters do not depend on the order of the rows.
+
+    Parameters
+    ----------
+    eps : float, default=0.5
+        The radius of a neighborhood. A row at exactly this distance is inside.
+    min_samples : int, default=5
+        The rows, or the weight, that a core point has in its neighborhood.
+    metric : str, default="euclidean"
+        Any metric of `pairwise_distances` but "kl". With "precomputed", `X` is a square matrix of
+        distances, or a sparse graph in which missing pairs are far apart.
+    metric_params : dict, optional
+        The metric's `p`, `V`, `VI` or `unit`.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+    leaf_size : int, default=30
+    p : float, optional
+        The power for "minkowski", 2 by default.
+    n_jobs : int, optional
+        `algorithm`, `leaf_size` and `n_jobs` are accepted for scikit-learn's sake, and do nothing.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. None follows the data.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : int64 array of shape (n,)
+        Clusters are numbered in the order of their first core points. Noise is -1.
+    core_sample_indices_ : int64 array of shape (n_core,)
+    components_ : array of shape (n_core, d)
+        A copy of the core points.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only if `X` has column names.
+
+    Examples
+    --------
+    >>> from covey import DBSCAN
+    >>> model = DBSCAN(eps=3, min_samples=2).fit([[1, 2], [2, 2], [8, 7], [8, 8], [25, 80]])
+    >>> model.labels_
+    array([ 0,  0,  1,  1, -1])
+    >>> model.predict([[9, 9], [50, 50]])
+    array([ 1, -1])
+    """
+
+    labels_: Array
+    core_sample_indices_: Array
+    components_: Array
+    _core_labels: Array
+    _metric: Metric
+    _limit: float
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.n_jobs = n_jobs
+        self.device = device
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many rows each row stands for. A row of weight 0 is never a core point.
+
+        Returns
+        -------
+        self
+        """
+        eps = check_number("eps", self.eps, above=0, at_most=math.inf)
+        min_samples = check_integer("min_samples", self.min_samples, at_least=1)
+        check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
+        check_integer("leaf_size", self.leaf_size, at_least=1)
+        layouts = {"in_blocks": compat.is_dask_array(X), "takes_sparse": True}
+        with (
+            read_measurable(
+                X, sample_weight, self.metric, job=Job.SEARCHES, device=self.device, **layouts
+            ) as data,
+            self._progress(3, "search") as progress,
+        ):
+            metric = settle_metric(
+                self.metric, self.metric_params, data, p=self.p, symmetric_for="DBSCAN"
+            )
+            if metric.is_precomputed:
+                check_square(data, symmetric_for="DBSCAN")
+            rows = _with_gridded_weights(metric.transform(data), min_samples)
+            reach = Reach(metric, metric.distance.rdist_limit(eps), rows.value_range)
+            if isinstance(rows, Blocks):
+                from covey.density.dbscan.dask import fit_partitioned
+
+                labels, cores, components, core_labels = fit_partitioned(
+                    data, rows, reach, min_samples
+                )
+                progress.update(3)
+            else:
+                labels, cores = _search(rows, reach, min_samples, progress.update)
+                components, core_labels = data.take(cores).X, data.xp.take(labels, cores)
+            self._store(
+                X,
+                data,
+                labels_=data.to_output(labels),
+                core_sample_indices_=data.to_output(cores),
+                components_=data.to_output(components),
+                _core_labels=data.to_output(core_labels),
+                _metric=metric,
+                _limit=reach.limit,
+            )
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each row's nearest core point within `eps`, or else -1.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+            With "precomputed", the distances to all the rows of the fit.
+
+        Returns
+        -------
+        int64 array of shape (m,)
+        """
+        self._check_fitted()
+        metric, cores = self._metric, self.components_
+        options = {"other_rows": cores.shape[0], "in_blocks": True, "takes_sparse": True}
+        with read_measurable(
+            X, None, metric.name, job=Job.SEARCHES, device=self.device, **options
+        ) as data:
+            self._check_columns(X, data)
+            queries = metric.transform(data)
+            if compat.is_dask_array(cores) and cores.shape[0]:
+                from covey.density.dbscan.dask import predict_partitioned
+
+                return data.to_output(
+                    predict_partitioned(queries, cores, self._core_labels, metric, self._limit)
+                )
+            found = self.core_sample_indices_ if metric.is_precomputed else cores, self._core_labels
+            return data.to_output(queries.map_concat(_nearest_core, *found, metric, self._limit))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        data = self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = data
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _with_gridded_weights(rows: Rows, min_samples: int) -> Rows:
+    return (
+        rows if rows.weights is None else replace(rows, weights=on_grid(rows.weights, min_samples))
+    )
+
+
+def _search(
+    rows: Rows, reach: Reach, min_samples: int, tick: Callable[[], object]
+) -> tuple[Array, Array]:
+    """The labels, and the indices of the cores."""
+    xp, ops, (metric, limit, _) = rows.xp, rows.ops, reach
+    points = ops.build_index(rows.X, metric.distance, rows.value_range)
+    counts = ops.radius_counts(points, points, limit, rows.weights, min_samples)
+    is_core = core_rows(rows, counts, min_samples)
+    del counts
+    cores, others = xp.nonzero(is_core)[0], xp.nonzero(~is_core)[0]
+    tick()
+    labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
+    if cores.shape[0]:
+        firsts = ops.radius_components(ops.subset(points, cores), limit)
+        starts = xp.astype(firsts == rows.arange(cores.shape[0]), xp.int64)
+        labels[is_core] = xp.take(xp.cumulative_sum(starts) - 1, firsts)
+    tick()
+    if cores.shape[0] and others.shape[0]:
+        labels[~is_core] = label_by_nearest(rows.take(others), rows, points, labels, metric, limit)
+    tick()
+    return labels, cores
+
+
+def _nearest_core(
+    queries: Rows, cores: Array, labels: Array, metric: Metric, limit: float
+) -> Array:
+    """`cores` are rows as the user gave them or, with given distances, the numbers of columns."""
+    xp = queries.xp
+    if cores.shape[0] == 0:
+        return xp.full(queries.n, -1, dtype=xp.int64, device=queries.device)
+    labels = queries.to_device(labels)
+    if metric.is_precomputed:
+        rows, cores, columns = queries, queries.to_device(cores), queries.arange(queries.d)
+        places = xp.searchsorted(cores, columns) % cores.shape[0]
+        labels = xp.where(xp.take(cores, places) == columns, xp.take(labels, places), -1)
+    elif isinstance(queries, SparseRows) or sparse.issparse(cores):
+        queries, rows = read_sparse(queries.X, None), metric.transform(read_sparse(cores, None))
+    else:
+        rows = metric.transform(queries.with_values(as_floats(queries.to_device(cores))))
+    points = rows.ops.build_index(
+        rows.X, metric.distance, rows.value_range.including(queries.value_range)
+    )
+    return label_by_nearest(queries, rows, points, labels, metric, limit)

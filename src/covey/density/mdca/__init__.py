@@ -1,0 +1,5 @@
+"""MDCA."""
+
+from covey.density.mdca.estimator import MDCA
+
+__all__ = ["MDCA"]

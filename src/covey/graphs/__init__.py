@@ -1,0 +1,1 @@
+"""Spanning trees, linkage matrices and the sequential structures under them."""

@@ -1,0 +1,5 @@
+"""BIRCH."""
+
+from covey.hierarchy.birch.estimator import Birch
+
+__all__ = ["Birch"]

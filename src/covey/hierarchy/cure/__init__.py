@@ -1,0 +1,5 @@
+"""CURE."""
+
+from covey.hierarchy.cure.estimator import CURE
+
+__all__ = ["CURE"]

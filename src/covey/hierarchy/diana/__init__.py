@@ -1,0 +1,5 @@
+"""DIANA."""
+
+from covey.hierarchy.diana.estimator import DIANA
+
+__all__ = ["DIANA"]

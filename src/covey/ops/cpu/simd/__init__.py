@@ -1,0 +1,1 @@
+"""SIMD vectors, and rows laid out for them."""

@@ -1,0 +1,1 @@
+"""Kernels for the methods that have centers."""

@@ -1,0 +1,1 @@
+"""Launching kernels, checking them, and moving rows to a GPU."""

@@ -1,0 +1,157 @@
+"""Compiles Triton kernels and launches them through CuPy, with no torch and no C compiler."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from covey.ops.arrays import Array
+
+_POINTERS = {
+    np.dtype(name): f"*{name.replace('float', 'fp').replace('int', 'i')}"
+    for name in ("float16", "float32", "float64", "int32", "int64")
+}
+_ALIGNED = " aligned"
+_DEFAULT_SHARED_MEMORY = 48 * 1024
+# Enough to fill any card, for kernels whose programs stride over the work.
+MOST_PROGRAMS = 4096
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """An argument that is compiled in. Each value makes another variant."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """An array that starts on a 16-byte boundary, which wide and asynchronous loads need."""
+
+    array: Array
+
+
+class Variant(NamedTuple):
+    """All that decides a kernel's machine code."""
+
+    kernel: "Kernel"
+    types: tuple[Any, ...]  # for each argument: Triton's name of its type, `Fixed`, or a tuple
+    warps: int
+    stages: int
+    registers: int
+
+    def compile(self, capability: int) -> Any:
+        constants, hints = {}, {}
+        for path, kind in _leaves(self.types):
+            if isinstance(kind, Fixed):
+                constants[path] = kind.value
+            elif kind.endswith(_ALIGNED):
+                hints[path] = [["tt.divisibility", 16]]
+        plain = map_leaves(
+            self.types,
+            lambda kind: "constexpr" if isinstance(kind, Fixed) else kind.removesuffix(_ALIGNED),
+        )
+        function = self.kernel.function
+        signature = dict(zip(function.arg_names, plain, strict=True))
+        options = {
+            "num_warps": self.warps,
+            "num_stages": self.stages,
+            # A fused multiply-add rounds once where the other backends round twice.
+            "enable_fp_fusion": False,
+            # With no limit given, the assembler spills a few registers to reach a round number.
+            "maxnreg": self.registers,
+        }
+        source = ASTSource(function, signature, constants, hints)
+        return triton.compile(source, GPUTarget("cuda", capability, 32), options)
+
+
+class Kernel:
+    """Decorates a Triton function, which is then called as ``kernel(programs, *arguments)``.
+
+    An argument is a C-ordered CuPy array, an int (int32), a float (float64), None, `Fixed`,
+    `Aligned`, or a named tuple of these. No value but a `Fixed` one is specialized on. Triton's
+    tuples keep the names `type` and `values` for themselves.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = triton.jit(function)
+
+    def __call__(
+        self, programs: int, *arguments: Any, warps: int = 4, stages: int = 1, registers: int = 255
+    ) -> None:
+        values: list[Any] = []
+        types = map_leaves(arguments, lambda argument: _describe(argument, values))
+        if programs:
+            variant = Variant(self, types, warps, stages, registers)
+            load(variant, _device_of(values))(programs, values)
+
+    def __repr__(self) -> str:
+        return self.function.__name__
+
+
+def _device_of(values: list[Any]) -> int:
+    """The number of the GPU that holds a launch's arrays."""
+    return next(value.device.id for value in values if not isinstance(value, np.generic))
+
+
+@cache
+def load(variant: Variant, device: int) -> Callable[[int, list[Any]], None]:
+    """A function that queues `variant` on the current stream of GPU number `device`."""
+    import cupy
+
+    with cupy.cuda.Device(device) as gpu:
+        compiled = variant.compile(int(gpu.compute_capability))
+        module = cupy.cuda.Module()
+        module.load(compiled.asm["cubin"])
+        function = module.get_function(compiled.metadata.name)
+        shared, driver = compiled.metadata.shared, cupy.cuda.driver
+        if shared > _DEFAULT_SHARED_MEMORY:
+            limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.funcSetAttribute(function.ptr, limit, shared)
+    # Triton adds two parameters for scratch memory, which none of these kernels uses.
+    scratch = (np.uint64(0), np.uint64(0))
+    block = (32 * compiled.metadata.num_warps,)
+    return lambda programs, values: function((programs,), block, (*values, *scratch), shared)
+
+
+def blocks_of(n: int, size: int) -> int:
+    """How many blocks of `size` cover `n`."""
+    return -(-n // size)
+
+
+def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
+    """Nested tuples, plain or named, with `change` applied to all that is not a tuple."""
+    if not isinstance(tree, tuple):
+        return change(tree)
+    return tuple.__new__(type(tree), [map_leaves(branch, change) for branch in tree])
+
+
+def _leaves(tree: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    if isinstance(tree, tuple):
+        for index, branch in enumerate(tree):
+            yield from _leaves(branch, (*path, index))
+    else:
+        yield path, tree
+
+
+def _describe(argument: Any, values: list[Any]) -> str | Fixed:
+    """The type of `argument`. What the kernel receives for it is added to `values`."""
+    if argument is None or isinstance(argument, Fixed):
+        return argument or Fixed(None)
+    if isinstance(argument, int | np.integer):
+        values.append(np.int32(argument))
+        return "i32"
+    if isinstance(argument, float):
+        values.append(np.float64(argument))
+        return "fp64"
+    aligned = isinstance(argument, Aligned)
+    array = argument.array if aligned else argument
+    if not array.flags.c_contiguous or (aligned and array.data.ptr % 16):
+        raise ValueError("A kernel was given an array that is strided or misaligned.")
+    values.append(array)
+    return _POINTERS[array.dtype] + _ALIGNED * aligned

@@ -1,0 +1,198 @@
+"""Tiny runs of each primitive, which between them launch every variant of every kernel.
+
+A trial runs once on the GPU before its kernels are first trusted. The offline tests run all of
+them in the interpreter, and compile all that they launch.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from covey.ops import portable
+from covey.ops.arrays import Array, namespace, to_host
+from covey.ops.contracts import Backend, DenseBackend
+from covey.ops.contracts.mixtures import Gaussians
+from covey.ops.contracts.spmm import COLUMN_STEP
+from covey.ops.cuda import kernels
+from covey.ops.cuda.centers.scores import MOST_HELD, padded_width
+from covey.ops.cuda.error_bounds import WIDE
+from covey.ops.cuda.search.index import is_filtered
+from covey.ops.distance import EUCLIDEAN, Distance, Finish, Term
+from covey.ops.exact_sums import SumGrid
+
+Upload = Callable[[np.ndarray], Array]
+
+
+class Trial(NamedTuple):
+    """A run, with the settings that choose among its kernels' variants."""
+
+    run: Callable[..., Iterable[Array]]
+    settings: tuple[Any, ...]
+    tolerance: float = 1e-11
+
+    def results(self, ops: DenseBackend, upload: Upload) -> list[np.ndarray]:
+        return [to_host(result) for result in self.run(ops, upload, *self.settings)]
+
+    def check(self, upload: Upload) -> None:
+        """Raise an error unless the kernels agree with the portable path on the host."""
+        expected = self.results(portable, np.asarray)
+        for step, pair in enumerate(zip(self.results(kernels, upload), expected, strict=True)):
+            if not np.allclose(*pair, rtol=self.tolerance, atol=0):
+                raise ArithmeticError(f"Result {step} differs from the portable path's.")
+
+    def __str__(self) -> str:
+        words = (getattr(setting, "name", str(setting)).lower() for setting in self.settings)
+        return "-".join([self.run.__name__.strip("_"), *words])
+
+
+def for_rows(dtype: Any) -> Trial:
+    return Trial(_rows, (np.dtype(dtype),))
+
+
+def for_sums(dtype: Any, weighted: bool) -> Trial:
+    return Trial(_sums, (np.dtype(dtype), weighted))
+
+
+def for_seeding(dtype: Any, weighted: bool) -> Trial:
+    return Trial(_seeding, (np.dtype(dtype), weighted))
+
+
+def for_centers(dtype: Any, d: int) -> Trial:
+    return Trial(_centers, (np.dtype(dtype), d if d < WIDE else padded_width(min(d, 192)) - 3))
+
+
+def for_searches(term: Term, d: int) -> Trial:
+    return Trial(_searches, (term, 37 if is_filtered(term, d) else 3))
+
+
+def for_matrices(term: Term) -> Trial:
+    return Trial(_matrices, (term,))
+
+
+def every_trial() -> list[Trial]:
+    dtypes, widths = (np.float32, np.float64), range(1, 2 * MOST_HELD)
+    terms = [term for term in Term if term != Term.PRECOMPUTED]
+    trials = [
+        *(for_rows(dtype) for dtype in dtypes),
+        *(f(dtype, w) for f in (for_sums, for_seeding) for dtype in dtypes for w in (False, True)),
+        *(for_centers(dtype, d) for dtype in dtypes for d in widths),
+        *(for_searches(term, d) for term in terms for d in widths),
+        *(for_matrices(term) for term in terms),
+        *(TREES, MEDOIDS, MIXTURES, SPARSE_PRODUCTS),
+    ]
+    return list(dict.fromkeys(trials))
+
+
+def sample_rows(n: int, d: int, term: Term = Term.SQUARED, seed: int = 0) -> np.ndarray:
+    """Float64 rows that are valid for `term`."""
+    random = np.random.default_rng(seed)
+    if term in (Term.UNEQUAL, Term.JACCARD):
+        return random.integers(2 if term == Term.JACCARD else 5, size=(n, d)).astype(np.float64)
+    X = random.random((n, d))
+    if term in (Term.KL, Term.JENSEN_SHANNON):
+        X /= X.sum(axis=1, keepdims=True)
+    return np.hstack([X, np.log(X)]) if term == Term.KL else X
+
+
+def _rows(ops: Backend, upload: Upload, dtype: Any) -> Iterator[Array]:
+    X, labels = upload(sample_rows(150, 11).astype(dtype)), np.arange(150, dtype=np.int32) % 3
+    yield np.array(ops.value_range(X))
+    yield ops.paired_squares(X, upload(sample_rows(3, 11, seed=1)), upload(labels))
+
+
+def _sums(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[Array]:
+    rows, weights = sample_rows(400, 3).astype(dtype), sample_rows(400, 1)
+    grid = SumGrid.for_rows(400, portable.value_range(rows), portable.value_range(weights))
+    X, w = upload(rows), upload(weights[:, 0].copy()) if weighted else None
+    old, new = (upload(np.arange(400, dtype=np.int32) % k) for k in (2, 3))
+    sums = ops.move_rows(grid.zeros(3, X), grid, X, w, None, old)
+    yield ops.move_rows(sums, grid, X, w, old, new)
+
+
+def _seeding(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[Array]:
+    weights = upload(sample_rows(150, 1)[:, 0]) if weighted else None
+    X = sample_rows(150, 9).astype(dtype)
+    seeder = ops.seeder(upload(X), weights, 7, portable.value_range(X), 3)
+    for _ in range(2):
+        yield (candidates := seeder.draw(upload(np.array([0.3, 0.95]))))
+        yield seeder.gains(candidates)
+        seeder.accept(upload(np.array(1)))
+
+
+def _centers(ops: Backend, upload: Upload, dtype: Any, d: int) -> Iterator[Array]:
+    rows, centers = sample_rows(100, d).astype(dtype), sample_rows(70, d, seed=1)
+    centers[-9:] = centers[:9] * (1 + 1e-9)  # ties that only float64 can break
+    X = upload(rows)
+    value_range = portable.value_range(np.vstack([rows, centers]))
+    yield ops.nearest_center(X[:20], upload(centers[[*range(9), *range(61, 70)]]), value_range)
+    assigner = ops.assigner(X, 70, value_range)
+    yield assigner.assign(X, upload(centers))
+    yield assigner.assign(X, upload(centers * 0.99))
+
+
+def _searches(ops: Backend, upload: Upload, term: Term, d: int) -> Iterator[Array]:
+    rows, distance = sample_rows(70, d, term), Distance(term, p=3.0)
+    rdists = portable.pairwise(rows, rows, distance, np.float64)
+    limit = float(np.sort(rdists, axis=None)[150]) * (1 + 1e-9)
+    points = ops.build_index(upload(rows), distance, portable.value_range(rows))
+    yield ops.radius_counts(points, points, limit)
+    singles = ops.build_index(
+        upload(rows[:20].astype(np.float32)), distance, portable.value_range(rows)
+    )
+    yield ops.nearest(ops.index_queries(upload(rows[40:]), singles), singles, 2)[1]
+    if term != Term.KL:
+        yield ops.radius_components(ops.subset(points, upload(np.arange(3, 70))), limit)
+
+
+def _matrices(ops: Backend, upload: Upload, term: Term) -> Iterator[Array]:
+    X, Y = (upload(sample_rows(n, 4, term, seed=n)) for n in (3, 7))
+    distance = Distance(term, Finish.ARC, 2.0, 3.0)
+    yield ops.pairwise(X, Y, distance, X.dtype)
+    yield ops.distance_sums(X, Y, upload(np.array([0, 2, 7])), distance)
+
+
+def _sparse_products(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
+    random = np.random.default_rng(0)
+    links = sparse.csr_array(np.eye(40) + random.random((40, 40)).round(1) * np.tri(40))
+    parts = links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data
+    X = upload(random.random((40, 2 * COLUMN_STEP)))
+    out = namespace(X).ones_like(X)
+    ops.multiply_sparse(ops.sparse_matrix(*map(upload, parts)), X, X * X, out, 2.0, 0.5, 3.0)
+    yield out
+
+
+def _mixtures(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
+    random = np.random.default_rng(0)
+    means, offsets = upload(-random.random((2, 17))), upload(random.random(2))
+    for dtype in (np.float32, np.float64):
+        X = upload(random.random((70, 17)).astype(dtype))
+        for factors in (np.triu(random.random((2, 17, 17))), random.random((1, 17))):
+            densities, shares = ops.posteriors(X, Gaussians(means, upload(factors / 4), offsets))
+            yield from (densities, shares, ops.moments(X, shares, means, factors.ndim == 2))
+
+
+def _medoids(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
+    random = np.random.default_rng(0)
+    first, more, weights = map(upload, random.random((3, 200)))
+    distances, labels = upload(2 * random.random((200, 35))), upload(random.integers(2, size=200))
+    yield ops.swap_changes(distances, labels, first, first + more, weights, 3)
+
+
+def _trees(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
+    random, n = np.random.default_rng(0), 70
+    floors, spreads = random.random((2, n))
+    traits = np.arange(n), floors / 50, spreads + 0.1, np.full(n, np.inf)
+    for d in (3, 40):
+        X = upload(rows := random.random((n, d)))
+        points = ops.build_index(X, EUCLIDEAN, portable.value_range(rows))
+        yield from ops.nearest_other_cluster(points, EUCLIDEAN, 2, *map(upload, traits))
+    starts = upload(np.array([0, 1, 4, 6, 7]))
+    for shares in (None, upload(spreads[:7])):
+        yield from ops.nearest_groups(upload(rows[:7, :2].copy()), starts, shares, EUCLIDEAN, 3)
+
+
+TREES, MEDOIDS, MIXTURES, SPARSE_PRODUCTS = (
+    Trial(run, (), 1e-9) for run in (_trees, _medoids, _mixtures, _sparse_products)
+)

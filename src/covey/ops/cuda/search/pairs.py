@@ -1,0 +1,132 @@
+"""A search's tile of queries (axis 1) against a run of targets (axis 0)."""
+
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language import tensor
+
+from covey.ops.cuda.error_bounds import Error, error_of, scaled_distance, score_above, score_below
+from covey.ops.cuda.reductions import any_of, block_range, first_of
+from covey.ops.cuda.runtime.launch import Fixed, Kernel
+from covey.ops.cuda.search.index import STEP, SearchIndex, Tiles
+from covey.ops.cuda.terms import COSTLY_TERMS, fold, row_squares
+from covey.ops.distance import Term
+
+
+class Search(NamedTuple):
+    """Each program of a search kernel takes one tile of the queries."""
+
+    queries: Tiles
+    targets: Tiles
+    d: int
+    p: float
+    limit: float
+    scale: float
+    term: Any
+    tile: Any
+    depth: Any  # the targets that are compared at once
+    filtered: Any
+
+
+def run_search(
+    kernel: Kernel,
+    queries: SearchIndex,
+    targets: SearchIndex,
+    limit: float,
+    *job: Any,
+    light: bool = False,
+) -> None:
+    """Launch a kernel whose first parameter is a `Search`.
+
+    A `light` one has a few numbers of state for each query, so more of its programs fit at once.
+    """
+    frame, term = targets.frame, targets.frame.distance.term
+    sizes = targets.X.shape[1], float(frame.distance.p), float(limit), frame.scale
+    # With fewer targets than a warp has threads, Triton spreads the threads over the queries.
+    depth = frame.tile if frame.filtered else 16
+    fixed = Fixed(term.value), Fixed(frame.tile), Fixed(depth), Fixed(frame.filtered)
+    search = Search(queries.tiles, targets.tiles, *sizes, *fixed)
+    # With one warp a thread owns one query, and no reduction needs shared memory.
+    warps = 8 if frame.filtered or term in COSTLY_TERMS else 1 if term == Term.SQUARED else 4
+    registers = 128 if light and not frame.filtered else 255
+    kernel(queries.tiles.n_tiles, search, *job, warps=warps, registers=registers)
+
+
+@triton.jit
+def own_points(search: Search) -> tensor:
+    return block_range(tl.program_id(0), search.tile)
+
+
+@triton.jit
+def run_from(search: Search, first: tensor) -> tensor:
+    return first + tl.arange(0, search.depth)[:, None]
+
+
+@triton.jit
+def paired_rdists(search: Search, targets: tensor, live: tensor) -> tensor:
+    """The exact rdist from each query to one target of its own."""
+    if search.filtered:
+        x = search.queries.data + own_points(search) * search.d
+        rdists = row_squares(x, search.targets.data + targets * search.d, search.d, live)
+    else:
+        rdists = _folded(search, own_points(search), tl.where(live, targets, 0))
+    return rdists
+
+
+@triton.jit
+def tile_rdists(search: Search, first: tensor) -> tensor:
+    """The exact rdists, in a search that is not filtered."""
+    return _folded(search, own_points(search)[None, :], run_from(search, first))
+
+
+@triton.jit
+def tile_scores(search: Search, first: tensor) -> tuple[tensor, Error]:
+    """The filter's scores. Centering on a query keeps their error in step with the tile's size."""
+    width = tl.cdiv(search.d, STEP) * STEP
+    # One 64-bit base for each tile, and 32-bit offsets inside it, spare many registers.
+    x = search.queries.coarse + tl.program_id(0).to(tl.int64) * search.tile * width
+    y = search.targets.coarse + first * width
+    columns = tl.arange(0, STEP)[None, :]
+    offsets = tl.arange(0, search.tile)[:, None] * width + columns
+    products = tl.zeros((search.tile, search.tile), tl.float32)
+    x_norms = tl.zeros((search.tile,), tl.float32)
+    y_norms, origin_squares = x_norms, tl.zeros((1, STEP), tl.float32)
+    for start in range(0, width, STEP):
+        origin = tl.load(x + (search.tile // 2 * width + start) + columns)
+        a = (tl.load(x + start + offsets) - origin).to(tl.float16)
+        b = (tl.load(y + start + offsets) - origin).to(tl.float16)
+        products = tl.dot(a, tl.trans(b), products)
+        x_norms += tl.sum(a.to(tl.float32) * a.to(tl.float32), 1)
+        y_norms += tl.sum(b.to(tl.float32) * b.to(tl.float32), 1)
+        origin_squares = tl.fma(origin, origin, origin_squares)
+    # Both rows were rounded to float32 before this origin was taken off.
+    floor = tl.sqrt(tl.sum(tl.sum(origin_squares, 1), 0)) * 2.0**-22
+    scores = tl.fma(products, -2.0, x_norms[:, None] + y_norms[None, :])
+    return tl.trans(scores), error_of(x_norms, search.d, floor, True)
+
+
+@triton.jit
+def within_limit(search: Search, first: tensor, needed: tensor) -> tensor:
+    """Which of the `needed` pairs have an rdist of at most the limit."""
+    if search.filtered:
+        scores, error = tile_scores(search, first)
+        radius = scaled_distance(search.limit, search.scale)
+        near = needed & (scores <= score_above(radius, error)[None, :])
+        doubtful = near & (scores >= score_below(radius, error)[None, :])
+        lanes = tl.arange(0, search.depth)[:, None]
+        pick = first_of(doubtful)
+        while any_of(pick < search.depth):
+            rdists = paired_rdists(search, first + pick, pick < search.depth)
+            near &= lanes != tl.where(rdists > search.limit, pick, -1)[None, :]
+            pick = first_of(doubtful & (lanes > pick[None, :]))
+    else:
+        near = needed & (tile_rdists(search, first) <= search.limit)
+    return near
+
+
+@triton.jit
+def _folded(search: Search, queries: tensor, targets: tensor) -> tensor:
+    x, x_step = search.queries.data + queries, search.queries.n_tiles * search.tile
+    y, y_step = search.targets.data + targets, search.targets.n_tiles * search.tile
+    return fold(x, x_step, y, y_step, search.d, search.p, search.term)

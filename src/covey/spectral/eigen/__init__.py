@@ -1,0 +1,1 @@
+"""The top eigenvectors of a graph."""

@@ -1,0 +1,123 @@
+"""The mock CuPy's two devices, with their memory, streams and events."""
+
+import weakref
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+
+counts = Counter()
+# Copies from pinned memory and launches, in the order that they were issued.
+timeline = []
+_current = [0]
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class Pool:
+    """Counts the bytes of the live arrays. Like CuPy's pool, it can be given a limit."""
+
+    TOTAL = 2**36
+
+    def __init__(self):
+        self.used = self.peak = self._limit = 0
+        self._devices = {}
+
+    def device_of(self, host):
+        """The device of the allocation under `host`, which is the current one if it is new."""
+        owner = host if host.base is None else host.base
+        if id(owner) not in self._devices:
+            if self.used + owner.nbytes > (self._limit or self.TOTAL):
+                raise OutOfMemoryError(f"Out of memory allocating {owner.nbytes:,} bytes")
+            self._devices[id(owner)] = Device()
+            self.used += owner.nbytes
+            self.peak = max(self.peak, self.used)
+            weakref.finalize(owner, self._free, id(owner), owner.nbytes)
+        return self._devices[id(owner)]
+
+    def _free(self, key, size):
+        del self._devices[key]
+        self.used -= size
+
+    def set_limit(self, size):
+        self._limit = size
+
+    def get_limit(self):
+        return self._limit
+
+    def used_bytes(self):
+        return self.used
+
+    def free_bytes(self):
+        return 0
+
+    def free_all_blocks(self):
+        """It keeps none."""
+
+
+pool = Pool()
+
+
+class Device:
+    compute_capability = "90"
+
+    def __init__(self, device=None):
+        self.id = _current[-1] if device is None else int(getattr(device, "id", device))
+
+    @property
+    def mem_info(self):
+        return pool.TOTAL - pool.used, pool.TOTAL
+
+    def __enter__(self):
+        _current.append(self.id)
+        return self
+
+    def __exit__(self, *error):
+        _current.pop()
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and self.id == other.id
+
+    def synchronize(self):
+        counts["synchronizations"] += 1
+
+
+def check_current(array):
+    if array.device.id != _current[-1]:
+        raise ValueError("The device where the array resides is different from the current device.")
+
+
+class Pinned(np.ndarray):
+    """Host memory that a stream can copy from."""
+
+
+class Stream:
+    """Its copies happen as late as they may, which is when someone waits for them."""
+
+    def __init__(self, non_blocking=False):
+        self._queue, self._done = [], 0
+
+    def copy(self, target, source):
+        if not isinstance(source, Pinned):
+            raise ValueError("A copy from memory that is not pinned overlaps nothing.")
+        timeline.append("copy")
+        self._queue.append((weakref.ref(target), weakref.ref(source)))
+
+    def record(self):
+        place = len(self._queue)
+        return SimpleNamespace(synchronize=lambda: self._run_to(place))
+
+    def wait_event(self, event):
+        event.synchronize()
+
+    def synchronize(self):
+        self._run_to(len(self._queue))
+
+    def _run_to(self, place):
+        for target, source in self._queue[self._done : place]:
+            if target() is None or source() is None:
+                raise ReferenceError("A buffer was freed under a copy.")
+            target()[...] = source()
+        self._done = max(self._done, place)
