@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -12,6 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
 from covey.data import Rows
+from covey.distances.metric import Metric, is_precomputed
+from covey.distances.reading import read_for_metric
+from covey.ops import Job
 from covey.ops.arrays import is_on_cuda, to_host
 from covey.parameters import check_integer
 
@@ -24,6 +28,7 @@ class Estimator(BaseEstimator):
     device: str | None
     verbose: int
     n_features_in_: int
+    _takes_sparse = False  # whether X may be sparse rows
 
     def __init_subclass__(cls, **options: Any) -> None:
         # A user's own `fit` is left alone, since it may rename the columns before it calls ours.
@@ -38,6 +43,41 @@ class Estimator(BaseEstimator):
         return {
             name: to_host(value) if is_on_cuda(value) else value for name, value in state.items()
         }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(getattr(self, "metric", None))
+        tags.input_tags.positive_only = tags.input_tags.pairwise
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+    @property
+    def _n_targets(self) -> int:
+        """How many fitted rows or centers each new row is compared with, to choose a backend."""
+        return 0
+
+    @contextmanager
+    def _read_new(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        job: Job = Job.CENTERS,
+        metric: Metric | None = None,
+    ) -> Iterator[Rows]:
+        """Rows for a fitted model. They may be in blocks, so use `Rows.map_concat` and the like."""
+        self._check_fitted()
+        with read_for_metric(
+            X,
+            sample_weight,
+            metric and metric.name,
+            job=job,
+            device=self.device,
+            other_rows=self._n_targets,
+            in_blocks=True,
+            takes_sparse=self._takes_sparse,
+        ) as rows:
+            self._check_columns(X, rows)
+            yield rows
 
     def _store(self, X: Any, rows: Rows, **fitted: Any) -> None:
         """Replace the fitted state. A fit calls this last, so that a failure changes nothing."""

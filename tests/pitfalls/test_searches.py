@@ -93,7 +93,7 @@ def test_light_rows_and_large_sizes_need_no_long_sorted_list(no_long_sorted_list
     X = normal(2000)
     weights = np.where(X[:, 0] < 0, 2.0**-10, 1)
     for size, counts in (5, weights), (1000, np.ones(2000)), (5000, np.full(2000, 1000.0)):
-        cores = covey.HDBSCAN(size).fit(X, sample_weight=counts)._model.cores
+        cores = covey.HDBSCAN(size).fit(X, sample_weight=counts)._hierarchy.cores
         assert_allclose(cores**2, core_rdists(cdist(X, X, "sqeuclidean"), counts, size))
 
 

@@ -1,29 +1,29 @@
-"""A sparse matrix of given distances."""
+"""A sparse matrix of precomputed distances."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from covey.data.containers import place
 from covey.data.rows import MOST_ROWS, Rows, attach_weights, check_shape
-from covey.ops import Backend, ValueRange
+from covey.ops import ValueRange, portable
 from covey.ops.arrays import check_device
 
 
 def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
     """A checked CSR copy of `X`. A stored 0 is a distance of 0, and a missing pair is far."""
-    from covey.ops.cpu import precomputed as given  # loads Numba
+    from covey.ops.cpu import precomputed  # loads Numba
 
     if check_device(device) not in (None, "cpu"):
         raise ValueError("A sparse distance graph is searched on the CPU. Use device='cpu'.")
     check_shape(X.shape, "X", most_columns=MOST_ROWS)
     matrix = sparse.csr_array(X, copy=True).astype(np.float64, casting="same_kind", copy=False)
-    if not given.is_sound(matrix):
+    if not precomputed.is_sound(matrix):
         matrix.check_format()
         matrix.sum_duplicates()
         _check_entries(matrix)
-    rows = Rows(matrix, ValueRange(0.0, np.inf, 53), cast(Backend, given), (np, "cpu"))
+    rows = Rows(matrix, ValueRange(0.0, np.inf, 53), portable, (np, "cpu"))
     return rows if sample_weight is None else attach_weights(rows, sample_weight)
 
 

@@ -1,5 +1,6 @@
 """Random numbers, drawn on the host so that a seed means the same on every device."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -27,18 +28,23 @@ class Random:
         self.generator = np.random.default_rng(random_state)
 
     def uniform(self, rows: Rows, *shape: int) -> Array:
-        """Numbers in [0, 1), beside `rows`."""
+        """Numbers in [0, 1), on the rows' device."""
         return rows.to_device(self.generator.random(shape))
 
     def legacy(self) -> np.random.RandomState:
         """The kind of generator that scikit-learn hands to a user's function."""
         return np.random.RandomState(self.generator.integers(2**32))
 
+    def sample(self, rows: Rows, size: int) -> tuple[Rows, Array]:
+        """`size` rows in memory, drawn by weight with replacement, and their indices."""
+        drawn = RowSampler(rows, self).draw(size)
+        return replace(rows.take(drawn), weights=None), drawn
+
     def distinct_rows(self, rows: Rows, count: int) -> Array:
         """The indices of `count` different rows, drawn by weight."""
         if rows.weights is None:
             return rows.to_device(self.generator.choice(rows.n, count, replace=False))
-        # Each row waits a random time that its weight shortens, and the first to finish are drawn.
+        # Efraimidis and Spirakis: the least of exponential variables with the weights as rates.
         waits = self.generator.exponential(size=rows.n) / to_host(rows.weights)
         return rows.to_device(np.argsort(waits, kind="stable")[:count])
 

@@ -228,18 +228,22 @@ def read_array(values: Any, rows: Rows, name: str, shape: tuple[int | None, ...]
 
 
 def attach_weights(rows: Rows, sample_weight: Any) -> Rows:
-    """`rows` with a user's weights, which are counts: none negative, and not all zero."""
+    return replace(rows, weights=read_weights(sample_weight, rows, rows.n))
+
+
+def read_weights(sample_weight: Any, rows: Rows, n: int) -> Array | None:
+    """A user's `n` weights on the rows' device: none negative, not all 0, and None if all are 1."""
     xp = rows.xp
     if isinstance(sample_weight, Real):
-        sample_weight = xp.full(rows.n, float(sample_weight), dtype=xp.float64, device=rows.device)
-    weights = read_array(sample_weight, rows, "sample_weight", (rows.n,))
+        sample_weight = xp.full(n, float(sample_weight), dtype=xp.float64, device=rows.device)
+    weights = read_array(sample_weight, rows, "sample_weight", (n,))
     least, most = to_host(xp.stack([xp.min(weights), xp.max(weights)]))
     if least < 0:
         row = int(xp.argmin(weights))
         raise ValueError(f"sample_weight must not be negative, but is {least} at row {row}.")
     if most < SMALLEST:
         raise ValueError(f"sample_weight is zero, or below {SMALLEST:g}, for every row.")
-    return rows if least == most == 1 else replace(rows, weights=weights)
+    return None if least == most == 1 else weights
 
 
 def check_shape(shape: tuple[int, ...], name: str, most_columns: float = MOST_COLUMNS) -> None:

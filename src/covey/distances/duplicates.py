@@ -5,10 +5,10 @@ Duplicates tie at every distance, so each query near them would have to visit th
 
 from covey.data import Random, Rows
 from covey.data.sparse_rows import SparseRows
-from covey.ops import Array, Distance, Term
+from covey.ops import Array, Distance
 from covey.ops.arrays import row_blocks
 
-# A row is frequent if it is in a sample of every 32nd row this often. Rarer ones cost little.
+# A row is frequent if it is in a sample of one row in 32 this often. Rarer ones cost little.
 _STRIDE, _FREQUENT = 32, 8
 
 
@@ -17,10 +17,11 @@ def first_duplicates(
 ) -> Array:
     """`among`, less the duplicates that follow `k` others of `enough` weight, if they are many."""
     xp, n = rows.xp, among.shape[0]
-    has_tree = distance.term <= Term.POWER and not isinstance(rows, SparseRows)
+    has_tree = distance.term.traits.box_term is not None and not isinstance(rows, SparseRows)
     if not has_tree or n < 4 * _STRIDE * _FREQUENT:
         return among
-    sample = among[::_STRIDE]
+    # At random, since a stride would miss rows that repeat with a period.
+    sample = xp.take(among, xp.astype(Random(0).uniform(rows, n // _STRIDE) * n, xp.int64))
     hashes = _hashes(rows, sample)
     order = xp.argsort(hashes, stable=False)
     rising = xp.take(hashes, order)

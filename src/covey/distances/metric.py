@@ -78,6 +78,15 @@ class Metric:
         return rows
 
 
+SQUARED = Metric("sqeuclidean", SQUARED_EUCLIDEAN)
+PRECOMPUTED = Metric("precomputed", _DISTANCES["precomputed"])
+
+
+def is_precomputed(metric: Any) -> bool:
+    """The same as `Metric.is_precomputed`, for a user's unchecked value."""
+    return isinstance(metric, str) and metric == PRECOMPUTED.name
+
+
 def settle_metric(
     metric: Any, params: Any, *samples: Rows, p: Any = None, symmetric_for: str | None = None
 ) -> Metric:

@@ -5,7 +5,9 @@ import sys
 from typing import Any
 
 from covey.data.graphs import neighbor_graph
-from covey.distances.reading import Pair, check_square, read_pair
+from covey.data.rows import read_weights
+from covey.distances.reading import read_space, read_two_sets
+from covey.distances.space import Space
 from covey.ops import Array, Job, to_host
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 
@@ -54,12 +56,10 @@ def nearest_neighbors(
     """
     k = check_integer("n_neighbors", n_neighbors, at_least=1)
     include_self = check_flag("include_self", include_self)
-    with read_pair(X, Y, metric, metric_params, job=Job.SEARCHES, device=device) as pair:
-        if Y is None and pair.n_targets == pair.queries.n:
-            distances, indices = search_own_rows(pair, k, include_self)
-        else:
-            distances, indices = search(pair, k)
-        return pair.queries.to_output(distances), pair.queries.to_output(indices)
+    with read_two_sets(X, Y, metric, metric_params, job=Job.SEARCHES, device=device) as space:
+        is_own = Y is None and space.is_one_set
+        distances, indices = search_own_rows(space, k, include_self) if is_own else search(space, k)
+        return space.rows.to_output(distances), space.rows.to_output(indices)
 
 
 def kneighbors_graph(
@@ -112,12 +112,13 @@ def kneighbors_graph(
     plain = check_choice("mode", mode, ("connectivity", "distance")) == "connectivity"
     own = plain if include_self == "auto" else check_flag("include_self", include_self)
     params = {**params, **(metric_params or {})}
-    with read_pair(X, None, metric, params, job=Job.SEARCHES, device=device) as pair:
-        if pair.metric.is_precomputed:
-            check_square(pair.queries)
-        distances, indices = search_own_rows(pair, k, own)
-        values = pair.queries.xp.ones_like(distances) if plain else distances
-        return neighbor_graph(to_host(values), to_host(indices), pair.n_targets)
+    with read_space(X, metric, params, job=Job.SEARCHES, device=device, takes_sparse=True) as (
+        data,
+        space,
+    ):
+        distances, indices = search_own_rows(space, k, own)
+        values = data.xp.ones_like(distances) if plain else distances
+        return neighbor_graph(to_host(values), to_host(indices), space.n)
 
 
 def radius_counts(
@@ -143,7 +144,7 @@ def radius_counts(
     metric : str, default="euclidean"
         Any metric of `pairwise_distances`.
     sample_weight : array-like of shape (m,), optional
-        What each row of `Y`, or each column of given distances, counts for.
+        What each row of `Y`, or each column of precomputed distances, counts for.
     device : {None, "cpu", "cuda", "cuda:N"}, default=None
         Where to compute. None follows `X`.
     **metric_params
@@ -161,40 +162,37 @@ def radius_counts(
     array([2, 3, 2])
     """
     radius = check_number("radius", radius, at_least=0, at_most=math.inf)
-    with read_pair(
-        X, Y, metric, metric_params, job=Job.SEARCHES, device=device, sample_weight=sample_weight
-    ) as pair:
-        rows, targets, settled = pair
-        limit = radius if radius == math.inf else settled.distance.rdist_limit(radius)
-        counts = rows.ops.radius_counts(*pair.build_index(), limit, targets.weights)
-        return rows.to_output(
-            rows.xp.astype(counts, rows.xp.int64) if sample_weight is None else counts
-        )
+    with read_two_sets(X, Y, metric, metric_params, job=Job.SEARCHES, device=device) as space:
+        rows = space.rows
+        limit = radius if radius == math.inf else space.distance.rdist_limit(radius)
+        if sample_weight is None:
+            return rows.to_output(rows.xp.astype(space.radius_counts(limit), rows.xp.int64))
+        weights = read_weights(sample_weight, rows, space.n_targets)
+        return rows.to_output(space.radius_counts(limit, weights))
 
 
-def search(pair: Pair, k: int) -> tuple[Array, Array]:
-    """The distances and indices of each query's `k` nearest targets."""
-    rows = pair.queries
-    if k > pair.n_targets:
-        raise ValueError(f"n_neighbors={k} is more than the {pair.n_targets} rows to search.")
+def search(space: Space, k: int) -> tuple[Array, Array]:
+    """The distances and indices of each row's `k` nearest targets."""
+    rows, is_precomputed = space.rows, space.metric.is_precomputed
+    if k > space.n_targets:
+        raise ValueError(f"n_neighbors={k} is more than the {space.n_targets} rows to search.")
     rows.check_room(2 * rows.n * k, rows.xp.float64, "Ask for fewer neighbors")
-    limit = (
-        sys.float_info.max if pair.metric.is_precomputed else math.inf
-    )  # an unknown one is infinite
-    rdists, indices = rows.ops.nearest(*pair.index_for_lists(k), k, limit)
-    if pair.metric.is_precomputed and bool(rows.xp.any(indices[:, -1] < 0)):
+    # An infinite precomputed distance is an unknown one.
+    rdists, indices = space.nearest(k, sys.float_info.max if is_precomputed else math.inf)
+    space.drop_index()
+    if is_precomputed and bool(rows.xp.any(indices[:, -1] < 0)):
         row = int(rows.xp.argmin(indices[:, -1]))
         raise ValueError(f"Row {row} of the graph holds fewer distances than were asked for.")
-    return pair.metric.distance.from_rdists(rdists), indices
+    return space.distance.from_rdists(rdists), indices
 
 
-def search_own_rows(pair: Pair, k: int, include_self: bool) -> tuple[Array, Array]:
+def search_own_rows(space: Space, k: int, include_self: bool) -> tuple[Array, Array]:
     """`search` within one set, with each row first among its own neighbors or left out."""
-    rows, xp = pair.queries, pair.queries.xp
+    rows, xp = space.rows, space.rows.xp
     if not include_self and k >= rows.n:
         raise ValueError(f"n_neighbors={k} is more than the {rows.n - 1} other rows to search.")
-    distances, indices = search(pair, k + (not include_self))
-    # Duplicates with a lower index come before a row itself, and may even crowd it out.
+    distances, indices = search(space, k + (not include_self))
+    # Duplicates with a lower index come before a row itself, and may even fill its list.
     displaced = indices[:, 0] != rows.arange(rows.n)
     if (own := xp.nonzero(displaced)[0][:, None]).shape[0]:
         passed = xp.cumulative_sum(xp.astype(indices[displaced] == own, xp.int32), axis=1) > 0

@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from covey.distances.reading import read_pair
+from covey.data import read_rows
+from covey.distances.coordinates import Coordinates
+from covey.distances.metric import is_precomputed, settle_metric
+from covey.distances.reading import read_two_sets
+from covey.distances.validation import without_rounding_below_zero
 from covey.ops import Array, Job
 
 
@@ -46,12 +50,14 @@ def pairwise_distances(
     array([[4.],
            [3.]])
     """
-    with read_pair(X, Y, metric, metric_params, job=Job.MATRICES, device=device) as pair:
-        rows, targets, settled = pair
-        dtype = rows.xp.float32 if rows.single and targets.single else rows.xp.float64
-        if settled.is_precomputed:
-            return rows.to_output(rows.xp.astype(rows.X, dtype, copy=True))
-        rows.check_room(
-            rows.n * targets.n, dtype, "Use nearest_neighbors, or a block of X at a time"
-        )
-        return rows.to_output(rows.ops.pairwise(rows.X, targets.X, settled.distance, dtype))
+    if Y is None and is_precomputed(metric):  # returned as it is, even if it is a triangle
+        settle_metric(metric, metric_params)
+        with read_rows(X, job=Job.MATRICES, device=device) as rows:
+            dtype = rows.xp.float32 if rows.single else rows.xp.float64
+            return rows.to_output(rows.xp.astype(without_rounding_below_zero(rows).X, dtype))
+    with read_two_sets(X, Y, metric, metric_params, job=Job.MATRICES, device=device) as space:
+        assert isinstance(space, Coordinates)
+        rows, advice = space.rows, "Use nearest_neighbors, or a block of X at a time"
+        dtype = rows.xp.float32 if rows.single and space.targets.single else rows.xp.float64
+        rows.check_room(rows.n * space.n_targets, dtype, advice)
+        return rows.to_output(space.block(dtype=dtype))

@@ -1,54 +1,78 @@
-"""Reading rows together with the metric that they will be measured by."""
+"""From a user's rows and metric to a `Space`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from covey.data import Rows, read_rows
-from covey.data.containers import as_array
+from covey.data.containers import as_array, as_floats
 from covey.data.graphs import read_graph
-from covey.data.rows import attach_weights, read_more_rows
-from covey.distances.duplicates import first_duplicates
-from covey.distances.metric import Metric, settle_metric
-from covey.distances.precomputed import check_square as check_square
-from covey.distances.precomputed import with_both_triangles, without_rounding_below_zero
-from covey.ops import Job
-from covey.ops.contracts import SearchIndex
-from covey.ops.dispatch import backend_for_distances
-
-
-class Pair(NamedTuple):
-    """Transformed rows to measure from and to. With one set, `targets` is `queries`."""
-
-    queries: Rows
-    targets: Rows
-    metric: Metric
-
-    @property
-    def n_targets(self) -> int:
-        return self.queries.d if self.metric.is_precomputed else self.targets.n
-
-    def build_index(self) -> tuple[SearchIndex, SearchIndex]:
-        """Queries and targets, ready for a search."""
-        ops = self.queries.ops
-        value_range = self.queries.value_range.including(self.targets.value_range)
-        targets = ops.build_index(self.targets.X, self.metric.distance, value_range)
-        if self.targets is self.queries and self.n_targets == self.queries.n:
-            return targets, targets
-        return ops.index_queries(self.queries.X, targets), targets
-
-    def index_for_lists(self, k: int, enough: int = 0) -> tuple[SearchIndex, SearchIndex]:
-        """`build_index`, for lists of `k` targets, or of as many as weigh `enough`."""
-        (queries, targets), rows = self.build_index(), self.targets
-        kept = first_duplicates(rows, self.metric.distance, rows.arange(rows.n), k, enough)
-        return queries, targets if kept.shape[0] == rows.n else rows.ops.subset(targets, kept)
+from covey.data.rows import read_more_rows
+from covey.data.sparse_rows import SparseRows, read_sparse
+from covey.distances.coordinates import Coordinates
+from covey.distances.metric import Metric, is_precomputed, settle_metric
+from covey.distances.precomputed import Precomputed
+from covey.distances.space import Space
+from covey.distances.validation import (
+    check_square,
+    with_both_triangles,
+    without_rounding_below_zero,
+)
+from covey.ops import Array, Job
 
 
 @contextmanager
-def read_measurable(
+def read_space(
+    X: Any,
+    metric: Any,
+    params: Any,
+    *,
+    job: Job,
+    device: Any,
+    sample_weight: Any = None,
+    p: Any = None,
+    symmetric_for: str | None = None,
+    **layouts: bool,
+) -> Iterator[tuple[Rows, Space]]:
+    """A user's rows as they gave them, and the space of the distances between them.
+
+    The options are those of `read_rows` and `settle_metric`.
+    """
+    with read_for_metric(X, sample_weight, metric, job=job, device=device, **layouts) as data:
+        settled = settle_metric(metric, params, data, p=p, symmetric_for=symmetric_for)
+        if settled.is_precomputed:
+            check_square(data, symmetric_for)
+            yield data, Precomputed(data)
+        else:
+            yield data, Coordinates(settled.transform(data), settled)
+
+
+@contextmanager
+def read_two_sets(
+    X: Any, Y: Any, metric: Any, params: Any, *, job: Job, device: Any
+) -> Iterator[Space]:
+    """The distances from the rows of `X` to those of `Y`, or else to its rows or columns."""
+    if Y is not None and is_precomputed(metric):
+        raise ValueError("With metric='precomputed', X holds the distances and Y must be None.")
+    other = None if Y is None or Y is X else as_array(Y, "Y")
+    other_rows = 0 if other is None or other.ndim == 0 else other.shape[0]
+    takes_sparse = other is None and job == Job.SEARCHES
+    with read_for_metric(
+        X, None, metric, job=job, device=device, other_rows=other_rows, takes_sparse=takes_sparse
+    ) as data:
+        sets = [data] if other is None else [data, read_more_rows(other, data, "Y")]
+        settled = settle_metric(metric, params, *sets)
+        if settled.is_precomputed:
+            yield Precomputed(data, columns=None if data.n == data.d else data.arange(data.d))
+        else:
+            rows, *targets = map(settled.transform, sets)
+            yield Coordinates(rows, settled, *targets)
+
+
+@contextmanager
+def read_for_metric(
     X: Any,
     sample_weight: Any,
     metric: Any,
@@ -59,57 +83,33 @@ def read_measurable(
     **layouts: bool,
 ) -> Iterator[Rows]:
     """`read_rows`, which with ``metric="precomputed"`` reads distances, dense or sparse."""
-    given = _is_precomputed(metric)
-    if given and sparse.issparse(X) and job == Job.SEARCHES:
+    are_distances, is_search = is_precomputed(metric), job == Job.SEARCHES
+    if are_distances and is_search and sparse.issparse(X):
         yield without_rounding_below_zero(read_graph(X, sample_weight, device))
         return
     # To a search, an infinite distance is an unknown one, as a pair that a graph leaves out is.
-    layouts = {"takes_infinity": job == Job.SEARCHES} if given else layouts
+    layouts = {"takes_infinity": is_search} if are_distances else layouts
     with read_rows(
         X, sample_weight, job=job, device=device, other_rows=other_rows, **layouts
     ) as rows:
-        if given:
-            rows = replace(
-                without_rounding_below_zero(rows), dense_ops=backend_for_distances(rows.X, job)
-            )
-        yield with_both_triangles(rows) if given and not other_rows else rows
+        yield with_both_triangles(without_rounding_below_zero(rows)) if are_distances else rows
 
 
-@contextmanager
-def read_pair(
-    X: Any,
-    Y: Any,
-    metric: Any,
-    params: Any,
-    *,
-    job: Job,
-    device: Any,
-    sample_weight: Any = None,
-    symmetric_for: str | None = None,
-    takes_sparse: bool = False,
-) -> Iterator[Pair]:
-    """The rows of `X` and, if given, `Y`. The weights belong to the targets.
+class Targets(NamedTuple):
+    """The rows or centers that a fitted model compares new rows with."""
 
-    A search within one set always takes sparse rows.
-    """
-    if Y is not None and _is_precomputed(metric):
-        raise ValueError("With metric='precomputed', X holds the distances and Y must be None.")
-    alone = Y is None or Y is X
-    other = None if alone else as_array(Y, "Y")
-    other_rows = 0 if other is None or other.ndim == 0 else other.shape[0]
-    takes_sparse = alone and (takes_sparse or job == Job.SEARCHES)
-    with read_measurable(
-        X, None, metric, job=job, device=device, other_rows=other_rows, takes_sparse=takes_sparse
-    ) as rows:
-        targets = rows if other is None else read_more_rows(other, rows, "Y")
-        if sample_weight is not None:
-            counted = replace(rows, X=rows.X.T) if _is_precomputed(metric) else targets
-            targets = replace(targets, weights=attach_weights(counted, sample_weight).weights)
-        samples = [targets] if alone else [rows, targets]
-        settled = settle_metric(metric, params, *samples, symmetric_for=symmetric_for)
-        samples = [settled.transform(sample) for sample in samples]
-        yield Pair(samples[0], samples[-1], settled)
+    metric: Metric
+    coordinates: Array | None  # before the metric's transform
+    indices: Array | None = None  # among the fit's rows, and so the columns of new distances
 
-
-def _is_precomputed(metric: Any) -> bool:
-    return isinstance(metric, str) and metric == "precomputed"
+    def measured_from(self, block: Rows) -> Space:
+        """The space from a block of rows, as `read_for_metric` gives them, to these targets."""
+        if self.metric.is_precomputed:
+            return Precomputed(block, columns=block.to_device(self.indices))
+        if isinstance(block, SparseRows) or sparse.issparse(self.coordinates):
+            block = read_sparse(block.X, None)
+            points: Rows = read_sparse(self.coordinates, None)
+        else:
+            values = as_floats(block.to_device(self.coordinates))
+            points = block.holding(block.X).with_values(values)
+        return Coordinates(self.metric.transform(block), self.metric, self.metric.transform(points))

@@ -1,24 +1,19 @@
 """The exact silhouette, from each row's sum of distances to each cluster."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, cast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from covey.config import get_config
 from covey.data import Random, Rows
 from covey.data.labels import Groups, find_groups, read_groups
-from covey.distances.metric import Metric
-from covey.distances.precomputed import rounding_error
-from covey.distances.reading import check_square, read_pair
+from covey.distances.reading import read_space
+from covey.distances.space import Space
+from covey.distances.validation import check_zero_diagonal
 from covey.metrics.centroids import check_scorable
 from covey.ops import Array, Job, namespace
 from covey.ops.arrays import row_blocks
-from covey.ops.contracts import PrecomputedBackend
 from covey.parameters import check_integer
-
-# For each row, `distance_sums` of a set with itself holds two sums per cluster and this many more.
-_SPARE_SUMS = 128
 
 
 def silhouette_samples(
@@ -61,13 +56,8 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [1], [5]], ["a", "a", "b"])
     array([0.8 , 0.75, 0.  ])
     """
-    with read_pair(
-        X, None, metric, metric_params, job=Job.MATRICES, device=device, takes_sparse=True
-    ) as pair:
-        rows, groups = pair.queries, read_groups(labels, pair.queries)
-        if pair.metric.is_precomputed:
-            _check_given(rows)
-        return rows.to_output(silhouettes(rows, check_scorable(groups), pair.metric))
+    with _read(X, labels, metric, metric_params, device) as (space, groups):
+        return space.rows.to_output(silhouettes(space, check_scorable(groups)))
 
 
 def silhouette_score(
@@ -113,15 +103,23 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 3)
     0.9
     """
-    with read_pair(
-        X, None, metric, metric_params, job=Job.MATRICES, device=device, takes_sparse=True
-    ) as pair:
-        rows, groups = pair.queries, read_groups(labels, pair.queries)
-        if pair.metric.is_precomputed:
-            _check_given(rows)
-        if (chosen := draw_sample(rows, sample_size, random_state)) is not None:
-            rows, groups = sample_of(rows, groups, pair.metric, chosen)
-        return float(rows.xp.mean(silhouettes(rows, check_scorable(groups), pair.metric)))
+    with _read(X, labels, metric, metric_params, device) as (space, groups):
+        if (chosen := draw_sample(space.rows, sample_size, random_state)) is not None:
+            space, groups = sample_of(space, groups, chosen)
+        return float(space.rows.xp.mean(silhouettes(space, check_scorable(groups))))
+
+
+@contextmanager
+def _read(
+    X: Any, labels: Any, metric: Any, params: Any, device: Any
+) -> Iterator[tuple[Space, Groups]]:
+    with read_space(X, metric, params, job=Job.MATRICES, device=device, takes_sparse=True) as (
+        data,
+        space,
+    ):
+        if space.metric.is_precomputed:
+            check_zero_diagonal(data)
+        yield space, read_groups(labels, data)
 
 
 def draw_sample(rows: Rows, sample_size: Any, random_state: Any) -> Array | None:
@@ -131,51 +129,19 @@ def draw_sample(rows: Rows, sample_size: Any, random_state: Any) -> Array | None
     return Random(random_state).distinct_rows(rows, sample_size)
 
 
-def sample_of(rows: Rows, groups: Groups, metric: Metric, chosen: Array) -> tuple[Rows, Groups]:
-    rows, xp = rows.take(chosen), rows.xp
-    if metric.is_precomputed:
-        rows = rows.with_values(xp.take(rows.X, chosen, axis=1))
-    return rows, find_groups(xp.take(groups.codes, chosen), "labels")
+def sample_of(space: Space, groups: Groups, chosen: Array) -> tuple[Space, Groups]:
+    return space.subset(chosen), find_groups(space.rows.xp.take(groups.codes, chosen), "labels")
 
 
-def silhouettes(rows: Rows, groups: Groups, metric: Metric) -> Array:
-    """The silhouette of each of the rows, which `metric` has transformed."""
-    xp = rows.xp
-    order = xp.argsort(groups.codes, stable=True)
-    starts = xp.cumulative_sum(groups.sizes, include_initial=True)
-    measure: Callable[[Array], Array]
-    if metric.is_precomputed:
-        X, codes = rows.X, groups.codes
-        measure = partial(
-            cast(PrecomputedBackend, rows.ops).column_sums, columns=order, starts=starts
-        )
-    else:
-        X, codes = rows.take(order).X, xp.take(groups.codes, order)
-        measure = partial(rows.ops.distance_sums, Y=X, starts=starts, distance=metric.distance)
-    sizes = xp.astype(groups.sizes, xp.float64)
-    values = xp.concat(
-        [
-            _from_sums(sums[part, :], codes[block][part], sizes)
-            for block, sums in _block_sums(X, groups.k, measure)
-            for part in row_blocks(sums, sums.shape[0], groups.k)
-        ]
-    )
-    return values if metric.is_precomputed else xp.take(values, xp.argsort(order, stable=False))
-
-
-def _block_sums(
-    X: Array, k: int, measure: Callable[[Array], Array]
-) -> Iterator[tuple[slice, Array]]:
-    """Each block of rows, and its sums by cluster."""
-    n, numbers = X.shape[0], get_config().memory_budget // 8
-    if n * (2 * k + _SPARE_SUMS) <= numbers:
-        yield slice(0, n), measure(X)  # with one array on both sides, each pair is measured once
-        return
-    # The sums of the block before are still held while the next are made.
-    size = max(1, numbers // (4 * k))
-    for start in range(0, n, size):
-        block = slice(start, min(start + size, n))
-        yield block, measure(X[block, :])
+def silhouettes(space: Space, groups: Groups) -> Array:
+    xp = space.rows.xp
+    members, sizes = xp.argsort(groups.codes, stable=True), xp.astype(groups.sizes, xp.float64)
+    starts, order, values = xp.cumulative_sum(groups.sizes, include_initial=True), [], []
+    for rows, sums in space.sums_by_group(members, starts):
+        order.append(rows)
+        for part in row_blocks(sums, sums.shape[0], groups.k):
+            values.append(_from_sums(sums[part, :], xp.take(groups.codes, rows[part]), sizes))
+    return xp.take(xp.concat(values), xp.argsort(xp.concat(order), stable=False))
 
 
 def _from_sums(sums: Array, codes: Array, sizes: Array) -> Array:
@@ -188,11 +154,3 @@ def _from_sums(sums: Array, codes: Array, sizes: Array) -> Array:
     scored = (mates > 0) & (own != other)
     ratio = xp.minimum(own, other) / xp.where(scored, xp.maximum(own, other), 1.0)
     return xp.where(scored, xp.where(own < other, 1 - ratio, ratio - 1), 0.0)
-
-
-def _check_given(rows: Rows) -> None:
-    check_square(rows)
-    diagonal = rows.xp.linalg.diagonal(rows.X)
-    if float(rows.xp.max(diagonal)) > rounding_error(rows):
-        row = int(rows.xp.argmax(diagonal))
-        raise ValueError(f"A precomputed matrix needs a zero diagonal. See row {row}.")

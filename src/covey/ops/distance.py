@@ -38,19 +38,20 @@ class Traits(NamedTuple):
     box_term: Term | None = None
     tight_boxes: bool = False  # that term on the boxes' farthest corners is at least each rdist
     symmetric: bool = True
-    triangle: bool = True  # with its usual `Finish`, it keeps the triangle inequality
+    triangle: bool = True  # it keeps the triangle inequality
+    needs_root: bool = False  # but only after a `Finish`, since it is a square
     costly: bool = False  # far slower than a subtraction for each coordinate
 
 
 _TRAITS = {
-    Term.SQUARED: Traits(Term.SQUARED, tight_boxes=True),
+    Term.SQUARED: Traits(Term.SQUARED, tight_boxes=True, needs_root=True),
     Term.ABSOLUTE: Traits(Term.ABSOLUTE, tight_boxes=True),
     Term.MAXIMUM: Traits(Term.MAXIMUM, tight_boxes=True),
     Term.UNEQUAL: Traits(Term.UNEQUAL),
     Term.POWER: Traits(Term.MAXIMUM, costly=True),
     Term.JACCARD: Traits(costly=True),
     Term.KL: Traits(symmetric=False, triangle=False, costly=True),
-    Term.JENSEN_SHANNON: Traits(costly=True),
+    Term.JENSEN_SHANNON: Traits(needs_root=True, costly=True),
     Term.PRECOMPUTED: Traits(triangle=False, costly=True),
 }
 
@@ -76,6 +77,11 @@ class Distance(NamedTuple):
     finish: Finish = Finish.NONE
     divisor: float = 1.0
     p: float = 2.0
+
+    @property
+    def has_triangle_inequality(self) -> bool:
+        traits = self.term.traits
+        return traits.triangle and (self.finish != Finish.NONE or not traits.needs_root)
 
     def from_rdists(self, rdists: Array) -> Array:
         xp = namespace(rdists)

@@ -15,7 +15,7 @@ from covey.partition.kmeans.center_model import (
     CenterModel,
     counted,
     in_geometry,
-    labelled_cost,
+    labeled_cost,
     nearest_labels,
     value_range_with,
 )
@@ -28,6 +28,7 @@ _SAMPLE_ROWS, _FIRST_PICKS = 2048, 256
 # Ratios of consecutive steps: one that clusters give and chance seldom does, one to a remote row,
 # and one between groups so far apart that each may have clusters of its own.
 _CLEAR_GAP, _REMOTE_GAP, _VAST_GAP = 2.5, 4, 100
+_LIKELY_GAP = 1.7  # the least ratio that displaces one of those last two
 _FEW_ROWS = 0.05  # of the sample
 
 
@@ -86,6 +87,7 @@ class Canopy(CenterModel):
     membership_: Any
     t1_: float
     t2_: float
+    _takes_sparse = False
 
     def __init__(
         self,
@@ -141,17 +143,12 @@ class Canopy(CenterModel):
                 n_clusters_=centers.shape[0],
                 membership_=membership(data, centers, labels, distance.rdist_limit(t1)),
                 labels_=data.to_output(labels),
-                inertia_=float(labelled_cost(data, centers, spherical, labels)),
+                inertia_=float(labeled_cost(data, centers, spherical, labels)),
                 t1_=t1,
                 t2_=t2,
                 _spherical=spherical,
             )
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags
 
 
 def _find_centers(rows: Rows, limit: float, moving: bool, tick: Callable[[int], object]) -> Array:
@@ -175,8 +172,8 @@ def _find_centers(rows: Rows, limit: float, moving: bool, tick: Callable[[int], 
 def _widest_gap(rows: Rows, distance: Distance) -> float:
     """A radius between the distances that part clusters and those inside them.
 
-    A walk that always steps to the row farthest from its picks visits every cluster before it
-    returns to any, and then its steps suddenly shorten.
+    A farthest-first traversal picks a row from every cluster before it picks a second from any,
+    and then its steps suddenly shorten.
     """
     xp = rows.xp
     drawn = RowSampler(rows, Random(0)).draw(_SAMPLE_ROWS)
@@ -186,11 +183,11 @@ def _widest_gap(rows: Rows, distance: Distance) -> float:
         rows.take(xp.take(indices, order)),
         weights=xp.astype(xp.take(counts, order), xp.float64) / _SAMPLE_ROWS,
     )
-    walk, steps = _walk(sample), list[Array]()
+    traversal, steps = _farthest_first(sample), list[Array]()
     radii = []
     # With no clear gap among the first picks, there may be more clusters than those.
     for picks in (_FIRST_PICKS, _SAMPLE_ROWS // 2):
-        steps += islice(walk, picks - len(steps))
+        steps += islice(traversal, picks - len(steps))
         table = xp.stack(steps)
         lengths, shares = to_host(
             xp.stack([distance.from_rdists(table[:, 0]), table[:, 1]])
@@ -202,7 +199,7 @@ def _widest_gap(rows: Rows, distance: Distance) -> float:
     return radii[0]
 
 
-def _walk(sample: Rows) -> Iterator[Array]:
+def _farthest_first(sample: Rows) -> Iterator[Array]:
     """For each pick, the next step's square, and the share of the rows that the pick set apart."""
     xp = sample.xp
     zeros = xp.zeros(sample.n, dtype=xp.int32, device=sample.device)
@@ -224,7 +221,7 @@ def _best_step(lengths: list[float], shares: list[float]) -> tuple[int, float]:
     while best + 1 < usable:
         later = max(range(best + 1, usable), key=ratios.__getitem__)
         is_remote = ratios[best] >= _REMOTE_GAP and sum(shares[: best + 2]) < _FEW_ROWS
-        if not (is_remote or (ratios[best] >= _VAST_GAP and ratios[later] >= _CLEAR_GAP)):
+        if not ((is_remote or ratios[best] >= _VAST_GAP) and ratios[later] >= _LIKELY_GAP):
             break
         best = later
     return best, ratios[best]

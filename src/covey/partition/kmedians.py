@@ -1,22 +1,25 @@
 """k-medians: Manhattan distances, and centers at the medians of the coordinates."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from covey.data import Random, Rows, read_rows
-from covey.distances.metric import Metric, settle_metric
+from covey.distances.coordinates import Coordinates
+from covey.distances.metric import settle_metric
 from covey.estimator import check_cluster_count
 from covey.ops import Array, Job, namespace, to_host
 from covey.ops.arrays import contiguous, row_blocks
 from covey.parameters import check_choice, check_integer, check_number
-from covey.partition.kmeans.center_model import is_cheaper
 from covey.partition.kmeans.distinct import far_candidates, farthest_rows, replace_centers
 from covey.partition.kmeans.init import Starts
 from covey.partition.kmeans.lloyd import Solution
 from covey.partition.medoids.dissimilarities import Dissimilarities, greedy_medoids
-from covey.partition.metric_model import MetricModel, nearest_by
+from covey.partition.metric_model import MetricModel
 from covey.partition.scales import remote_limit, sample_with_remote_rows
+from covey.partition.ties import is_cheaper
 
+_MANHATTAN = settle_metric("manhattan", None)
 _FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTER = 2**14, 32
 
 
@@ -113,33 +116,34 @@ class KMedians(MetricModel):
             read_rows(X, sample_weight, job=Job.MATRICES, device=self.device) as data,
             self._progress(None, "iteration") as progress,
         ):
-            rows, metric = data.drop_zero_weights(), settle_metric("manhattan", None, data)
+            rows = data.drop_zero_weights()
             check_cluster_count(k, rows)
             best: Any = None
             for _ in range(starts.runs):
-                start = (
-                    _seeds(rows, metric, k, random) if greedy else starts.draw(rows, random, False)
-                )
-                solution = _alternate(rows, metric, start, max_iter, tol, progress.update)
+                start = _seeds(rows, k, random) if greedy else starts.draw(rows, random, False)
+                solution = _alternate(rows, start, max_iter, tol, progress.update)
                 if best is None or is_cheaper(solution.cost, than=best.cost):
                     best = solution
             fitted = {"cluster_centers_": data.to_output(best.centers), "n_iter_": best.n_iter}
-            self._store_nearest(X, data, metric, data, best.centers, **fitted)
+            self._store_nearest(X, data, _to_centers(data, best.centers), **fitted)
         return self
 
 
-def _seeds(rows: Rows, metric: Metric, k: int, random: Random) -> Array:
-    if rows.n > (size := max(_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTER * k)):
-        rows = sample_with_remote_rows(rows, size, random)
-    return rows.values_at(greedy_medoids(Dissimilarities(rows, metric.distance), k, random))
+def _to_centers(rows: Rows, centers: Array) -> Coordinates:
+    return Coordinates(rows, _MANHATTAN, replace(rows, X=centers, weights=None))
+
+
+def _seeds(rows: Rows, k: int, random: Random) -> Array:
+    rows = sample_with_remote_rows(rows, max(_FEWEST_SEED_ROWS, _SEED_ROWS_PER_CENTER * k), random)
+    return rows.values_at(greedy_medoids(Dissimilarities(Coordinates(rows, _MANHATTAN)), k, random))
 
 
 def _alternate(
-    rows: Rows, metric: Metric, start: Array, max_iter: int, tol: float, tick: Callable[[], object]
+    rows: Rows, start: Array, max_iter: int, tol: float, tick: Callable[[], object]
 ) -> Solution:
     """Move the centers to their rows' medians, and the rows to their nearest centers, in turn."""
     xp, k = rows.xp, start.shape[0]
-    now, old, n_iter = _assign(rows, metric, start), None, 0
+    now, old, n_iter = _assign(rows, start), None, 0
     while n_iter < max_iter:
         n_iter += 1
         # A cluster whose rows are the same has the same median, unless its center was replaced.
@@ -152,7 +156,7 @@ def _alternate(
         for j in to_host(stale).tolist():
             if now.starts[j] < now.starts[j + 1]:
                 centers[j, :] = medians(rows.take(now.order[now.starts[j] : now.starts[j + 1]]))
-        old, now = now, _assign(rows, metric, centers)
+        old, now = now, _assign(rows, centers)
         tick()
         settled = not now.replaced and bool(xp.all(now.labels == old.labels))
         if settled or (tol > 0 and _has_stalled(rows, old, now, tol)):
@@ -179,11 +183,11 @@ def _has_stalled(rows: Rows, old: _Assignment, now: _Assignment, tol: float) -> 
     return bool(xp.abs(before - after) <= tol * after)
 
 
-def _assign(rows: Rows, metric: Metric, centers: Array) -> _Assignment:
+def _assign(rows: Rows, centers: Array) -> _Assignment:
     """Give each row to its nearest center, once centers without rows have moved to far ones."""
     xp, k, replaced = rows.xp, centers.shape[0], False
     while True:
-        labels, distances = nearest_by(metric, rows, centers)
+        labels, distances = _to_centers(rows, centers).nearest_center()
         # Short integers are sorted by radix.
         order = xp.argsort(xp.astype(labels, xp.int16) if k < 2**15 else labels, stable=True)
         starts = xp.searchsorted(xp.take(labels, order), xp.astype(rows.arange(k + 1), xp.int32))

@@ -1,8 +1,7 @@
 """Learning vector quantization: prototypes that learn from rows with classes."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
@@ -165,33 +164,29 @@ class LVQ(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """The class of each row's nearest prototype. Classes that are text stay on the host."""
-        with self._read_new(X) as (rows, centers):
+        with self._read_new(X) as rows:
+            centers = rows.to_device(self.cluster_centers_)
             found = rows.map_concat(_nearest_classes, centers, self.prototype_classes_)
             return rows.to_output(found) if _are_numbers(self.prototype_classes_) else found
 
     def predict_cluster(self, X: Any) -> Array:
         """The int32 index of each row's nearest prototype, with ties to the lowest."""
-        with self._read_new(X) as (rows, centers):
+        with self._read_new(X) as rows:
+            centers = rows.to_device(self.cluster_centers_)
             return rows.to_output(rows.map_concat(nearest_labels, centers, False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
-        with self._read_new(X, sample_weight) as (rows, centers):
+        with self._read_new(X, sample_weight) as rows:
+            centers = rows.to_device(self.cluster_centers_)
             found = to_host(rows.map_concat(_nearest_classes, centers, self.prototype_classes_))
             right = rows.to_device(found == read_classes(y, "y", rows.n))
             right = rows.xp.astype(right, rows.xp.float64)
             return float(rows.weighted_sum(right) / rows.weighted_sum(rows.xp.ones_like(right)))
 
-    @contextmanager
-    def _read_new(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Rows, Array]]:
-        """Rows for the fitted model, and its prototypes beside them."""
-        self._check_fitted()
-        k = self.cluster_centers_.shape[0]
-        with read_rows(
-            X, sample_weight, job=Job.CENTERS, device=self.device, other_rows=k, in_blocks=True
-        ) as rows:
-            self._check_columns(X, rows)
-            yield rows, rows.to_device(self.cluster_centers_)
+    @property
+    def _n_targets(self) -> int:
+        return self.cluster_centers_.shape[0]
 
     def _start(self, rows: Rows, y: Array, each: int, random: Random) -> tuple[Array, ...]:
         """The classes, the rows' places among them, the first prototypes, and their places."""

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 from covey.data import Random, Rows
-from covey.data.randomness import RowSampler
 from covey.ops import SQUARED_EUCLIDEAN, Array, Job, backend_for, namespace
 from covey.ops.arrays import contiguous, row_blocks
 
@@ -35,8 +34,9 @@ def remote_limit(rows: Rows, distances: Array, power: int = 1) -> Array:
 
 def sample_with_remote_rows(rows: Rows, size: int, random: Random) -> Rows:
     """`size` rows drawn by weight, and the rows that lie far outside those, which need a center."""
-    xp, drawn = rows.xp, RowSampler(rows, random).draw(size)
-    sample = replace(rows.take(drawn), weights=None)
+    if rows.n <= size:
+        return rows.take(rows.arange(rows.n))
+    xp, (sample, drawn) = rows.xp, random.sample(rows, size)
     origin = sample.values_at(rows.arange(1))
     squares = xp.sort(_squares_from(sample, origin), stable=False)
     limit = _OUTSIDE**2 * float(squares[(size - 1) * 9 // 10])
@@ -65,18 +65,26 @@ def _rows_beyond(block: Rows, origin: Array, limit: float) -> Array:
     return block.xp.nonzero(_squares_from(block, origin) > limit)[0] + block.first
 
 
-def squared_gaps(rows: Rows, centers: Array) -> Array:
-    """The squared distance from each center to the nearest other, or infinity if it is alone."""
+def nearest_other_centers(
+    rows: Rows, centers: Array, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """Each center's nearest other and their squared distance, which is infinite if it is alone.
+
+    With `weights`, the measure is Ward's: what merging their clusters would add to the cost.
+    """
     xp, k = rows.xp, centers.shape[0]
     # A first fit need not wait for the compiler for a millisecond's work.
     ops = backend_for(centers, Job.MATRICES) if k * k * rows.d <= 2**20 else rows.ops
-    numbers, gaps = rows.arange(k), []
+    numbers, nearest, least = rows.arange(k), [], []
     for span in row_blocks(centers, k, min(k, 2048)):
         squares = ops.pairwise(centers[span, :], centers, SQUARED_EUCLIDEAN, xp.float64)
+        if weights is not None:
+            squares /= 1 / weights[span][:, None] + 1 / weights
         own = numbers[span]
         squares[:, span] = xp.where(own[:, None] == own, math.inf, squares[:, span])
-        gaps.append(xp.min(squares, axis=1))
-    return xp.concat(gaps)
+        nearest.append(xp.argmin(squares, axis=1))
+        least.append(xp.min(squares, axis=1))
+    return xp.concat(nearest), xp.concat(least)
 
 
 def column_widths(rows: Rows, k: int) -> Array:
@@ -86,7 +94,7 @@ def column_widths(rows: Rows, k: int) -> Array:
     normal values it is about twice their standard deviation.
     """
     xp, size = rows.xp, min(512 + 8 * k, max(32, _MOST_SAMPLED // rows.d))
-    X = rows.take(RowSampler(rows, Random(0)).draw(size)).X
+    X = Random(0).sample(rows, size)[0].X
     spans = row_blocks(X, rows.d, size)
     return xp.concat([_widths(contiguous(X[:, some].T, xp.float64)) for some in spans])
 

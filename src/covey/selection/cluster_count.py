@@ -8,9 +8,9 @@ from typing import Any
 from sklearn.base import clone
 from tqdm import tqdm
 
-from covey.data import Random, Rows, read_rows
+from covey.data import Random, Rows
 from covey.data.labels import read_groups
-from covey.distances.metric import settle_metric
+from covey.distances.reading import read_space
 from covey.estimator import check_cluster_count
 from covey.metrics.centroids import Scatter, is_scorable
 from covey.metrics.silhouette import draw_sample, sample_of, silhouettes
@@ -122,10 +122,10 @@ def select_k(
     metric = settings.get("metric", metric or "euclidean")
     if metric == "precomputed":
         raise ParameterError("select_k needs rows. Score given distances with silhouette_score.")
-    with read_rows(X, job=Job.MATRICES, device=device) as data:
+    params, p = settings.get("metric_params"), settings.get("p")
+    with read_space(X, metric, params, job=Job.MATRICES, device=device, p=p) as (data, space):
         check_cluster_count(ks[-1], data, "k")
-        settled = settle_metric(metric, settings.get("metric_params"), data, p=settings.get("p"))
-        measured, rows = settled.transform(data), in_geometry(data, metric == "cosine")
+        rows = in_geometry(data, metric == "cosine")
         chosen = draw_sample(data, sample_size, random_state)
         curves: dict[str, list[float]] = {name: [] for name in ("cost", *SIGNS)}
         models = {}
@@ -137,14 +137,13 @@ def select_k(
             if is_scorable(groups):
                 scores["calinski_harabasz"] = scatter.calinski_harabasz()
                 scores["davies_bouldin"] = scatter.davies_bouldin()
-            part = measured, groups
-            part = part if chosen is None else sample_of(*part, settled, chosen)
-            if is_scorable(part[1]):
-                scores["silhouette"] = float(data.xp.mean(silhouettes(*part, settled)))
+            sample, drawn = (space, groups) if chosen is None else sample_of(space, groups, chosen)
+            if is_scorable(drawn):
+                scores["silhouette"] = float(data.xp.mean(silhouettes(sample, drawn)))
             scores["cost"] = float(getattr(models[k], "inertia_", scatter.within()))
             for name, score in scores.items():
                 curves[name].append(score)
-            if rule != "elbow":  # only the leader can still be chosen, so the rest are let go
+            if rule != "elbow":  # only the best so far can still be chosen
                 leader = _best(ks, curves[rule], SIGNS[rule])
                 models = {k: model for k, model in models.items() if k == leader}
         found = {name: _best(ks, curves[name], sign) for name, sign in SIGNS.items()}
@@ -170,8 +169,8 @@ def _prepare(estimator: Any, metric: Any, random_state: Any, device: Any) -> tup
     if not names:
         raise ParameterError(f"{type(template).__name__} takes no number of clusters to choose.")
     seed = None if random_state is None else int(Random(random_state).generator.integers(2**31))
-    data = {"metric": metric, "random_state": seed, "device": device}
-    changes = {key: value for key, value in data.items() if value is not None and key in settings}
+    chosen = {"metric": metric, "random_state": seed, "device": device}
+    changes = {key: value for key, value in chosen.items() if value is not None and key in settings}
     return template.set_params(**changes), names[0]
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from covey.distances.reading import check_square, read_pair
+from covey.distances.reading import read_space
 from covey.ops import Array, Job, namespace
 from covey.parameters import check_integer
 from covey.selection.knee import find_knee
@@ -71,19 +71,23 @@ def suggest_eps(
     (2.0, array([ 1.,  1.,  1.,  1.,  2.,  2.,  2., 36.]))
     """
     k = check_integer("min_samples", min_samples, at_least=2)
-    with read_pair(
-        X, None, metric, metric_params, job=Job.SEARCHES, device=device, symmetric_for="DBSCAN"
-    ) as pair:
-        rows, xp = pair.queries, pair.queries.xp
-        if pair.metric.is_precomputed:
-            check_square(rows, symmetric_for="DBSCAN")
+    with read_space(
+        X,
+        metric,
+        metric_params,
+        job=Job.SEARCHES,
+        device=device,
+        symmetric_for="DBSCAN",
+        takes_sparse=True,
+    ) as (rows, space):
+        xp = rows.xp
         if k > rows.n:
             raise ValueError(f"min_samples={k} is more than the rows in X: n_samples={rows.n}.")
-        rdists = rows.ops.core_neighbors(*pair.index_for_lists(k), 1, k).core_rdists
+        rdists = space.core_neighbors(1, k).core_rdists
         if not bool(xp.all(xp.isfinite(rdists))):
             row = int(xp.argmax(rdists))
             raise ValueError(f"Row {row} of the graph holds fewer distances than were asked for.")
-        curve = xp.sort(pair.metric.distance.from_rdists(rdists), stable=False)
+        curve = xp.sort(space.distance.from_rdists(rdists), stable=False)
         first = max(rows.n // 2, rows.n - int(xp.count_nonzero(curve)))
         if first == rows.n:
             raise ValueError(

@@ -1,7 +1,8 @@
 """A user's choice of affinity, and the matrix that it makes of their input."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from scipy import sparse
 from covey.data import Rows, read_rows
 from covey.data.containers import place
 from covey.data.graphs import read_graph
-from covey.distances.metric import settle_metric
-from covey.distances.reading import Pair, check_square, read_measurable
+from covey.distances.reading import read_space
+from covey.distances.space import Space
+from covey.distances.validation import check_square
 from covey.estimator import warn
 from covey.ops import Array, Job, to_host
 from covey.ops.arrays import row_blocks
@@ -26,14 +28,12 @@ _SAMPLED_ROWS = 64
 
 
 class Built(NamedTuple):
-    matrix: Any  # symmetric: SciPy's CSR, or dense beside the rows
+    matrix: Any  # symmetric: SciPy's CSR, or dense on the rows' device
     links: Any  # the same, between nodes
     nodes: np.ndarray | None = None  # the node of each row, if some rows share one
     gamma: float | None = None
-    pair: Pair | None = None  # the rows, if there are distances between them
-    few: np.ndarray | None = (
-        None  # each row's set of equal rows, if those are no more than clusters
-    )
+    space: Space | None = None  # the rows, if there are distances between them
+    few: np.ndarray | None = None  # each row's set of equal rows, if at most one for each cluster
 
 
 class Affinity:
@@ -62,47 +62,63 @@ class Affinity:
         if self.kind == "precomputed_nearest_neighbors":
             self.metric = "precomputed"
 
-    def read(self, X: Any, device: Any) -> AbstractContextManager[Rows]:
-        if self.kind != "precomputed":
-            return read_measurable(X, None, self.metric, job=Job.SEARCHES, device=device)
-        if sparse.issparse(X):
-            return nullcontext(read_graph(X, None, device))
-        return read_rows(X, job=Job.NONE, device=device)
-
-    def build(self, rows: Rows, n_clusters: int) -> Built:
-        if self.kind in PRECOMPUTED:
-            check_square(rows)
-        if self.kind in ("nearest_neighbors", "precomputed_nearest_neighbors"):
-            metric = settle_metric(self.metric, self.metric_params, rows)
-            rows = metric.transform(rows)
-            pair = Pair(rows, rows, metric)
-            graph = neighbor_affinity(pair, self.k, n_clusters)
-            few = graph[2] if graph[1].shape[0] <= n_clusters else None
-            return Built(*graph, pair=None if metric.is_precomputed else pair, few=few)
-        if sparse.issparse(rows.X):
-            _check_stored_affinities(rows.X.tocoo())
-            return Built(matrix := _symmetrized(rows), matrix)
-        advice = "Use affinity='nearest_neighbors', or a sparse precomputed matrix"
-        rows.check_room(2 * rows.n**2, rows.xp.float64, advice)  # the affinities and the operator
+    @contextmanager
+    def read(self, X: Any, device: Any, n_clusters: int) -> Iterator[tuple[Rows, Built]]:
+        """The user's input, and its affinities."""
         if self.kind == "precomputed":
-            _check_affinities(rows.X, rows)
-            return Built(matrix := _symmetrized(rows), matrix)
+            is_sparse = sparse.issparse(X)
+            with (
+                nullcontext(read_graph(X, None, device))
+                if is_sparse
+                else read_rows(X, job=Job.NONE, device=device)
+            ) as data:
+                yield data, _checked(data)
+            return
+        with read_space(X, self.metric, self.metric_params, job=Job.SEARCHES, device=device) as (
+            data,
+            space,
+        ):
+            is_graph = self.kind in ("nearest_neighbors", "precomputed_nearest_neighbors")
+            yield data, (self._by_neighbors if is_graph else self._by_kernel)(space, n_clusters)
+
+    def _by_neighbors(self, space: Space, n_clusters: int) -> Built:
+        matrix, links, nodes = neighbor_affinity(space, self.k, n_clusters)
+        few = nodes if links.shape[0] <= n_clusters else None
+        return Built(matrix, links, nodes, None, space if space.n_coordinates else None, few)
+
+    def _by_kernel(self, space: Space, n_clusters: int) -> Built:
+        _check_room(rows := space.rows)
         if callable(self.kind):
             matrix, gamma = called_affinity(rows, self.kind, self.kernel_params), None
         else:
             options = self.gamma, self.k, n_clusters, self.degree, self.coef0
             matrix, gamma = kernel_affinity(rows, self.kind, *options)
         _check_affinities(matrix, rows)
-        pair = Pair(rows, rows, settle_metric("euclidean", None, rows))
-        return Built(matrix, matrix, None, gamma, pair, _few_sets(pair, n_clusters))
+        return Built(matrix, matrix, None, gamma, space, _few_sets(space, n_clusters))
 
 
-def _few_sets(pair: Pair, n_clusters: int) -> np.ndarray | None:
+def _checked(rows: Rows) -> Built:
+    """A user's own matrix of affinities."""
+    check_square(rows)
+    if sparse.issparse(rows.X):
+        _check_stored_affinities(rows.X.tocoo())
+    else:
+        _check_room(rows)
+        _check_affinities(rows.X, rows)
+    return Built(matrix := _symmetrized(rows), matrix)
+
+
+def _check_room(rows: Rows) -> None:
+    advice = "Use affinity='nearest_neighbors', or a sparse precomputed matrix"
+    rows.check_room(2 * rows.n**2, rows.xp.float64, advice)  # the affinities and the operator
+
+
+def _few_sets(space: Space, n_clusters: int) -> np.ndarray | None:
     """`Built.few` for a kernel, whose further eigenvectors would only part equal rows."""
-    rows = pair.queries
+    rows = space.rows
     if len(np.unique(to_host(rows.X[:, 0]))) > n_clusters:
         return None
-    equal = distinct_neighbors(pair, 2, n_clusters).equal
+    equal = distinct_neighbors(space, 2, n_clusters).equal
     return equal.sets if len(equal.firsts) <= min(n_clusters, rows.n - 1) else None
 
 

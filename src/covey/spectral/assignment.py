@@ -33,22 +33,26 @@ def _by_pivots(embedding: Array) -> Array:
     return xp.argmax(xp.abs(embedding @ rotation), axis=1)
 
 
-def _by_rotation(embedding: Array, beside: Rows, random: Random) -> Array:
+def _by_rotation(embedding: Array, rows: Rows, random: Random) -> Array:
     """Yu and Shi's: alternate between the nearest axis and the rotation that fits those best."""
-    xp, k = beside.xp, embedding.shape[1]
+    xp, k = rows.xp, embedding.shape[1]
     directions = unit_length(unit_length(embedding.T).T)
-    axes = [xp.take(directions, random.distinct_rows(beside, 1), axis=0)]
+    axes = [
+        xp.take(
+            directions,
+            rows.to_device(random.generator.choice(embedding.shape[0], 1, replace=False)),
+            axis=0,
+        )
+    ]
     overlap: Array = 0.0
     for _ in range(1, k):
         overlap = overlap + xp.abs(directions @ axes[-1][0, :])
         axes.append(xp.take(directions, xp.argmin(overlap, axis=0, keepdims=True), axis=0))
     labels = xp.argmax(directions @ xp.concat(axes).T, axis=1)
     for _ in range(_MOST_ROTATIONS):
-        members = xp.astype(beside.arange(k)[:, None] == labels, xp.float64)
-        before, labels = (
-            labels,
-            xp.argmax(directions @ _nearest_rotation(members @ directions), axis=1),
-        )
+        members = xp.astype(rows.arange(k)[:, None] == labels, xp.float64)
+        before, rotation = labels, _nearest_rotation(members @ directions)
+        labels = xp.argmax(directions @ rotation, axis=1)
         if bool(xp.all(labels == before)):
             break
     return labels

@@ -85,7 +85,7 @@ class SpectralClustering(ClusterMixin, Estimator):
 
     Examples
     --------
-    >>> from covey.spectral.clustering import SpectralClustering
+    >>> from covey import SpectralClustering
     >>> X = [[0, 0], [1, 0], [2, 0], [3, 0], [0, 5], [1, 5], [2, 5], [3, 5]]
     >>> SpectralClustering(2, n_neighbors=3, random_state=0).fit_predict(X)
     array([0, 0, 0, 0, 1, 1, 1, 1])
@@ -163,11 +163,10 @@ class SpectralClustering(ClusterMixin, Estimator):
             raise ParameterError(f"assign_labels={method!r} needs n_components == n_clusters.")
         affinity, limits, random = Affinity(self), self._limits(), Random(self.random_state)
         with (
-            affinity.read(X, self.device) as data,
-            self._progress(None, "product") as progress,
             one_blas_thread(),
+            affinity.read(X, self.device, k) as (data, built),
+            self._progress(None, "product") as progress,
         ):
-            built, xp = affinity.build(data, k), data.xp
             check_cluster_count(k, data)
             partitioner = Partitioner(k, size, method, runs, limits, random, progress.update)
             labels, found, count = partitioner.partition(built, data)
@@ -177,7 +176,7 @@ class SpectralClustering(ClusterMixin, Estimator):
                 data,
                 labels_=data.to_output(numbered_by_first_row(labels)),
                 affinity_matrix_=data.to_output(built.matrix),
-                eigenvalues_=data.to_output(xp.clip(1 - found.values, min=0.0)),
+                eigenvalues_=data.to_output(data.xp.clip(1 - found.values, min=0.0)),
                 n_connected_components_=count,
                 gamma_=built.gamma,
                 n_iter_=found.products,
@@ -187,8 +186,9 @@ class SpectralClustering(ClusterMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        data = self.affinity in PRECOMPUTED
-        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = data
+        is_matrix = self.affinity in PRECOMPUTED
+        inputs = tags.input_tags
+        inputs.pairwise = inputs.sparse = inputs.positive_only = is_matrix
         return tags
 
     def _limits(self) -> Limits:

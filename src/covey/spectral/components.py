@@ -1,7 +1,7 @@
 """What a graph's components settle without an eigensolver."""
 
 from covey.data import Rows
-from covey.distances.reading import Pair
+from covey.distances.space import Space
 from covey.ops import Array
 
 
@@ -13,20 +13,18 @@ def ranked_by_size(labels: Array, rows: Rows) -> Array:
     return xp.take(xp.argsort(order), labels)
 
 
-def gather_components(ranks: Array, k: int, rows: Rows, pair: Pair | None) -> Array:
+def gather_components(ranks: Array, k: int, rows: Rows, space: Space | None) -> Array:
     """Keep the `k` largest components, and put each other one, whole, with one of them.
 
     It joins the one that comes nearest to it, or the last where there are no distances to go by.
     """
     xp = rows.xp
     labels, spare = xp.clip(ranks, max=k - 1), ranks >= k
-    if pair is None or not bool(xp.any(spare)):
+    if space is None or not bool(xp.any(spare)):
         return labels
-    ops, points = pair.queries.ops, pair.build_index()[1]
-    queries = ops.index_queries(pair.queries.take(xp.nonzero(spare)[0]).X, points)
-    keys, found = ops.nearest(queries, ops.subset(points, xp.nonzero(~spare)[0]), 1)
+    rdists, found = space.queries(xp.nonzero(spare)[0]).nearest(1, among=xp.nonzero(~spare)[0])
     own = ranks[spare]
-    order = xp.argsort(keys[:, 0], stable=True)
+    order = xp.argsort(rdists[:, 0], stable=True)
     order = xp.take(order, xp.argsort(xp.take(own, order), stable=True))
     closest = xp.take(order, xp.searchsorted(xp.take(own, order), own))
     labels[spare] = xp.take(ranks, xp.take(found[:, 0], closest))

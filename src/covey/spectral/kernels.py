@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from covey.data import Rows
+from covey.distances.coordinates import Coordinates
 from covey.distances.metric import settle_metric
-from covey.distances.reading import Pair
+from covey.distances.space import Space
 from covey.distances.transforms import unit_length
 from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
@@ -26,7 +27,7 @@ def kernel_affinity(
         metric = settle_metric("sqeuclidean" if name == "rbf" else "manhattan", None, rows)
         if gamma is None:
             power = 2 if name == "rbf" else 1
-            gamma = _gamma_from_neighbors(Pair(rows, rows, metric), k, n_clusters, power) / power
+            gamma = _gamma_from_neighbors(Coordinates(rows, metric), k, n_clusters, power) / power
         matrix = rows.ops.pairwise(rows.X, rows.X, metric.distance, xp.float64)
     else:
         X = xp.astype(rows.X, xp.float64, copy=False)
@@ -55,14 +56,14 @@ def called_affinity(rows: Rows, function: Callable[..., float], params: dict[str
     return matrix
 
 
-def _gamma_from_neighbors(pair: Pair, k: int, n_clusters: int, power: int) -> float:
+def _gamma_from_neighbors(space: Space, k: int, n_clusters: int, power: int) -> float:
     """One over the mean distance from a distinct row to its `k`-th nearest, itself included.
 
     The distances are lengths to the given `power`. Remote rows are left out of the mean.
     """
     # A list of all the rows would end at the most remote one.
-    k = max(2, min(k, pair.queries.n - 1)) if k > 1 else 4
-    reaches = distinct_neighbors(pair, k, n_clusters).distances[:, -1]
+    k = max(2, min(k, space.n - 1)) if k > 1 else 4
+    reaches = distinct_neighbors(space, k, n_clusters).distances[:, -1]
     usual = np.quantile(reaches, 0.9, method="lower")
     reach = float(reaches[reaches <= _REMOTE**power * usual].mean())
     return 1 / reach if reach else 0.0

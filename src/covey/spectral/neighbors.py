@@ -3,7 +3,6 @@
 Otherwise copies would fill each other's lists, and every repeated row would be a component.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 from covey.data.graphs import neighbor_graph
 from covey.distances.equal_rows import EqualRows
 from covey.distances.neighbors import search_own_rows
-from covey.distances.reading import Pair
+from covey.distances.space import Space
 from covey.ops import Finish, Term, to_host
 
 _GAP = 3.0  # a link's length, over that of the longest in a nearby list
@@ -26,31 +25,21 @@ class Lists(NamedTuple):
     equal: EqualRows
 
 
-def distinct_neighbors(pair: Pair, k: int, n_clusters: int) -> Lists:
+def distinct_neighbors(space: Space, k: int, n_clusters: int) -> Lists:
     """Lists of at most `k`."""
-    rows, n = pair.queries, pair.queries.n
-    distances, indices = map(to_host, search_own_rows(pair, min(k, n), include_self=True))
+    n = space.n
+    distances, indices = map(to_host, search_own_rows(space, min(k, n), include_self=True))
     equal = EqualRows.of_lists(distances[:, 1:], indices[:, 1:])
     if (m := len(equal.firsts)) == n:
         return Lists(distances, indices, equal)
     # Among few distinct rows, lists of the full length would span the clusters.
     k = min(k, m, max(2, m // n_clusters, -(-k * m // n)))
-    firsts = rows.to_device(equal.firsts)
-    if pair.metric.is_precomputed and not sparse.issparse(rows.X):
-        points = pair.build_index()[1]
-        found = rows.ops.nearest(points, rows.ops.subset(points, firsts), k)
-        distances, indices = (to_host(part)[equal.firsts] for part in found)
-        return Lists(distances, equal.sets[indices], equal)
-    if pair.metric.is_precomputed:
-        rows = replace(rows, X=_between_sets(rows.X, equal))
-    else:
-        rows = rows.take(firsts)
-    rdists, found = rows.ops.nearest(*Pair(rows, rows, pair.metric).build_index(), k)
-    return Lists(to_host(pair.metric.distance.from_rdists(rdists)), to_host(found), equal)
+    rdists, found = map(to_host, space.nearest_distinct(equal, k))
+    return Lists(space.distance.from_rdists(rdists), found, equal)
 
 
 def neighbor_affinity(
-    pair: Pair, k: int, n_clusters: int
+    space: Space, k: int, n_clusters: int
 ) -> tuple[sparse.csr_matrix, sparse.csr_matrix, np.ndarray | None]:
     """The affinities of the rows, those of the nodes, and each row's node if any rows are equal.
 
@@ -58,13 +47,13 @@ def neighbor_affinity(
     It counts once for each pair of their rows, where no row is in two pairs. So dense regions stay
     strongly linked, and yet one much repeated row does not outweigh its surroundings.
     """
-    distances, indices, equal = distinct_neighbors(pair, k, n_clusters)
+    distances, indices, equal = distinct_neighbors(space, k, n_clusters)
     m, halves = len(indices), np.full(indices.shape, 0.5)
-    if m == pair.queries.n:
+    if m == space.n:
         links = neighbor_graph(halves, indices, m)
         return (matrix := links + links.T), matrix, None
     # Copies that could fill a list need no link across a gap, just as a tight group has none.
-    distance = pair.metric.distance
+    distance = space.distance
     gap = _GAP**2 if distance.term == Term.SQUARED and distance.finish == Finish.NONE else _GAP
     longest = gap * distances[indices, -1].min(axis=1, keepdims=True)
     halves[(indices < 0) | ((distances > longest) & (equal.counts[:, None] >= k))] = 0
@@ -73,15 +62,6 @@ def neighbor_affinity(
     pairs = np.minimum(equal.counts[links.row], equal.counts[links.col])
     nodes = sparse.csr_matrix((links.data * pairs, (links.row, links.col)), (m, m))
     return _between_rows(links, pairs, equal), nodes, equal.sets
-
-
-def _between_sets(graph: sparse.csr_array, equal: EqualRows) -> sparse.csr_array:
-    """The least stored distance from each set to each other."""
-    entries, m = graph.tocoo(), len(equal.firsts)
-    order = np.argsort(entries.data, kind="stable")
-    places = equal.sets[entries.row[order]] * m + equal.sets[entries.col[order]]
-    places, least = np.unique(places, return_index=True)
-    return sparse.csr_array((entries.data[order[least]], divmod(places, m)), (m, m))
 
 
 def _between_rows(

@@ -37,15 +37,17 @@ class Partitioner:
 
     def partition(self, built: Built, data: Rows) -> tuple[Array, Eigenpairs, int]:
         """The labels, the eigenvalues that gave them, and the number of components."""
-        xp, k, rows = data.xp, self.k, _without_columns(data, data.n)
+        # The work ahead is on an embedding, which has a few columns however many the input has.
+        data = replace(data, dense_ops=backend_for(data.arange(data.n)[:, None], Job.CENTERS))
+        xp, k = data.xp, self.k
         nodes = np.arange(data.n) if built.nodes is None else built.nodes
         graph = _graph(built.links, nodes, data)
-        ranks = ranked_by_size(numbered_by_first_row(xp.take(graph.components, graph.nodes)), rows)
+        ranks = ranked_by_size(numbered_by_first_row(xp.take(graph.components, graph.nodes)), data)
         sizes = np.bincount(host_ranks := to_host(ranks))
         count, large = len(sizes), int(np.sum(sizes >= _SMALL * data.n / k))
-        ones = xp.ones(k, dtype=xp.float64, device=rows.device)
+        ones = xp.ones(k, dtype=xp.float64, device=data.device)
         if built.few is not None:
-            return rows.to_device(built.few), Eigenpairs(ones[: min(count, k)], None), count
+            return data.to_device(built.few), Eigenpairs(ones[: min(count, k)], None), count
         is_large = host_ranks < large
         kept = np.unique(nodes[is_large]) if large < min(count, k) else nodes[:0]
         if len(kept) > k and 2 * is_large.sum() > data.n:
@@ -53,16 +55,16 @@ class Partitioner:
             graph = _graph(built.links, kept.searchsorted(nodes[is_large]), data, kept)
             cut, found, taken = self._cut_large(graph, large, count - large, data)
             ranks += taken - large
-            ranks[rows.to_device(is_large)] = cut
+            ranks[data.to_device(is_large)] = cut
             found = found._replace(values=xp.concat([ones[: k - taken], found.values]))
             del graph
-            labels = gather_components(ranks, k, rows, built.pair)
+            labels = gather_components(ranks, k, data, built.space)
             return *self._without_dangling(built, nodes, labels, found, is_large, data), count
         if count >= k:
-            return gather_components(ranks, k, rows, built.pair), Eigenpairs(ones, None), count
+            return gather_components(ranks, k, data, built.space), Eigenpairs(ones, None), count
         found = self._embed(graph, count, data)
         del graph
-        labels = assign(self.method, found.vectors, k, self.runs, rows, self.random)
+        labels = assign(self.method, found.vectors, k, self.runs, data, self.random)
         return *self._without_dangling(built, nodes, labels, found, is_large, data), count
 
     def _without_dangling(
@@ -89,8 +91,8 @@ class Partitioner:
             graph = _graph(built.links, kept.searchsorted(nodes[left]), data, kept)
             if (count := int(data.xp.max(graph.components)) + 1) >= k:
                 break
-            again, rows = self._embed(graph, count, data), _without_columns(data, len(left))
-            cut = to_host(assign(self.method, again.vectors, k, self.runs, rows, self.random))
+            again = self._embed(graph, count, data)
+            cut = to_host(assign(self.method, again.vectors, k, self.runs, data, self.random))
             share = _share_within(
                 again.vectors[:, count : min(k, again.values.shape[0])], cut, graph
             )
@@ -106,7 +108,7 @@ class Partitioner:
 
         Cutting off a small component costs nothing, so it would else always take a cluster first.
         """
-        xp, rows = data.xp, _without_columns(data, graph.nodes.shape[0])
+        xp = data.xp
         found, least = self._embed(graph, large, data), max(large, self.k - small)
         for taken in range(self.k, least - 1, -1):
             width = max(found.values.shape[0] - (self.k - taken), large + 1)
@@ -114,7 +116,7 @@ class Partitioner:
                 labels, width = xp.take(graph.components, graph.nodes), large
                 break
             vectors = found.vectors[:, :width]
-            labels = assign(self.method, vectors, taken, self.runs, rows, self.random)
+            labels = assign(self.method, vectors, taken, self.runs, data, self.random)
             if _share_within(vectors[:, large : min(taken, width)], labels, graph) < _CLEAR_CUT:
                 break
         return labels, found._replace(values=found.values[:width]), taken
@@ -122,12 +124,11 @@ class Partitioner:
     def _embed(self, graph: Graph, count: int, data: Rows) -> Eigenpairs:
         """The random walk's eigenvectors by row: one for each of `count` components, and more."""
         xp, roots = data.xp, graph.roots[:, None]
-        nodes = _without_columns(data, roots.shape[0])
-        steps = xp.astype(graph.components[:, None] == nodes.arange(count), xp.float64)
+        steps = xp.astype(graph.components[:, None] == data.arange(count), xp.float64)
         steps /= xp.linalg.vector_norm(steps * roots, axis=0)
-        wanted = max(1, min(self.size, nodes.n) - count)
+        wanted = max(1, min(self.size, roots.shape[0]) - count)
         found = top_eigenpairs(
-            graph, steps * roots, wanted, self.limits, nodes, self.random, self.tick
+            graph, steps * roots, wanted, self.limits, data, self.random, self.tick
         )
         return found._replace(
             values=xp.concat([xp.ones_like(steps[0, :]), found.values]),
@@ -149,23 +150,16 @@ def _by_strongest_links(
         votes = totals[built.nodes]
     # A row with no link to any cluster is placed as a component is.
     labels[others] = np.where(votes[others].any(axis=1), votes[others].argmax(axis=1), k + others)
-    return gather_components(data.to_device(labels), k, _without_columns(data, data.n), built.pair)
+    return gather_components(data.to_device(labels), k, data, built.space)
 
 
 def _graph(links: Any, nodes: np.ndarray, data: Rows, kept: np.ndarray | None = None) -> Graph:
     """The graph of `links`, or of its `kept` nodes, for rows that lie at `nodes` of it."""
-    rows = _without_columns(data, links.shape[0] if kept is None else len(kept))
     if sparse.issparse(links):
-        graph = sparse_graph(links if kept is None else links[kept][:, kept], rows)
+        graph = sparse_graph(links if kept is None else links[kept][:, kept], data)
     else:
-        graph = dense_graph(links, rows, None if kept is None else rows.to_device(kept))
-    return graph._replace(nodes=rows.xp.take(graph.nodes, rows.to_device(nodes)))
-
-
-def _without_columns(data: Rows, n: int) -> Rows:
-    """Rows that only give the work on the graph its size, its device and its backend."""
-    X = data.xp.zeros((n, 1), dtype=data.xp.float64, device=data.device)
-    return replace(data, X=X, dense_ops=backend_for(X, Job.CENTERS))
+        graph = dense_graph(links, data, None if kept is None else data.to_device(kept))
+    return graph._replace(nodes=data.xp.take(graph.nodes, data.to_device(nodes)))
 
 
 def _share_within(vectors: Array, labels: Array, graph: Graph) -> float:

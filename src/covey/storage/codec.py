@@ -1,7 +1,7 @@
 """A model's state as JSON and a list of arrays, and back.
 
-Only the types named here can be built, so reading a file runs none of its author's code. They go
-by their bare names, which are part of the format: moving a class is free, and renaming one is not.
+Only estimators and the types in `schema` can be built, so reading a file runs none of its
+author's code.
 """
 
 import math
@@ -14,23 +14,22 @@ import numpy as np
 from scipy import sparse
 
 import covey
-from covey.density.hdbscan.membership import Model
-from covey.distances.metric import Metric
 from covey.estimator import Estimator
-from covey.hierarchy.birch.cf_tree import CFTree
-from covey.ops import Distance, Finish, Term, to_host
-from covey.partition.kmeans.bisecting import Tree
-from covey.partition.mixture.covariances import CovarianceType
+from covey.ops import to_host
+from covey.storage.schema import ATTRIBUTES, RECORDS, SUBSTITUTES
 
-_RECORDS = (CovarianceType, Distance, CFTree, Finish, Metric, Model, Term, Tree)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+_RECORD_NAMES = {record.kind: name for name, record in RECORDS.items()}
 
 
 @cache
-def _classes() -> dict[str, Any]:
-    public = (getattr(covey, name) for name in covey.__all__)
-    estimators = [kind for kind in public if isinstance(kind, type) and issubclass(kind, Estimator)]
-    return {kind.__name__: kind for kind in (*estimators, *_RECORDS)} | {"FeatureTree": CFTree}
+def _estimators() -> dict[str, type[Estimator]]:
+    public = {name: getattr(covey, name) for name in covey.__all__}
+    return {k: v for k, v in public.items() if isinstance(v, type) and issubclass(v, Estimator)}
+
+
+def _inverse(names: dict[str, str]) -> dict[str, str]:
+    return {in_code: in_file for in_file, in_code in names.items()}
 
 
 def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
@@ -43,12 +42,15 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
         return {name: encode(item, arrays, f"{where}.{name}") for name, item in state.items()}
 
     kind = type(value).__name__
-    if _classes().get(kind) is type(value):
+    if _estimators().get(kind) is type(value):
+        stored = _inverse(ATTRIBUTES)
+        return {"object": [kind, fields({stored.get(k, k): v for k, v in vars(value).items()})]}
+    if record := _RECORD_NAMES.get(type(value)):
+        stored = _inverse(RECORDS[record].names)
         if isinstance(value, IntEnum):
-            return {"enum": [kind, value.name]}
-        return {
-            "object": [kind, fields(value._asdict() if hasattr(value, "_asdict") else vars(value))]
-        }
+            return {"enum": [record, stored[value.name]]}
+        state = value._asdict() if hasattr(value, "_asdict") else vars(value)
+        return {"object": [record, fields({stored[k]: v for k, v in state.items()})]}
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -99,10 +101,11 @@ def decode(data: Any, arrays: list[np.ndarray], device: str | None) -> Any:
         case "objects":
             return np.fromiter(each(content[0]), object).reshape(content[1])
         case "enum":
-            return _classes()[content[0]][content[1]]
+            record = RECORDS[content[0]]
+            return record.kind[record.names[content[1]]]
         case "object":
             state = dict(zip(content[1], each(content[1].values()), strict=True))
-            return _build(_classes()[content[0]], state, device)
+            return _build(content[0], state, device)
         case "csr_array" | "csr_matrix":
             *parts, shape = each(content)
             matrix = getattr(sparse, tag)(tuple(parts), shape)
@@ -119,10 +122,13 @@ def decode(data: Any, arrays: list[np.ndarray], device: str | None) -> Any:
     raise ValueError(f"unknown kind of value {tag!r}")
 
 
-def _build(kind: Any, state: dict[str, Any], device: str | None) -> Any:
-    if not issubclass(kind, Estimator):
-        return kind(**state)
+def _build(name: str, state: dict[str, Any], device: str | None) -> Any:
+    if record := RECORDS.get(name):
+        return record.kind(**{record.names[field]: value for field, value in state.items()})
     # Starting from the defaults gives a value to any parameter that is newer than the file.
-    model = kind()
-    vars(model).update(state, device=device)
+    model: Estimator = _estimators()[name]()
+    for missing, substitute in SUBSTITUTES.get(name, {}).items():
+        if substitute in state:
+            state.setdefault(missing, state[substitute])
+    model.__dict__.update({ATTRIBUTES.get(k, k): v for k, v in state.items()}, device=device)
     return model

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.data import Rows
-from covey.density.border import label_by_nearest
+from covey.distances.coordinates import Coordinates
 from covey.distances.metric import Metric
+from covey.labels import labels_at
 from covey.ops import Array, Term, ValueRange, namespace, to_host
 
 
@@ -157,8 +158,8 @@ def links(*cells: Cell | None, reach: Reach) -> np.ndarray:
 def nearest_labels(queries: Cell, cores: Cell | None, reach: Reach) -> Array:
     if cores is None:
         return queries.labels
-    found = queries.rows, cores.rows, reach.build_index(cores), cores.labels
-    return label_by_nearest(*found, reach.metric, reach.limit)
+    space = Coordinates(queries.rows, reach.metric, cores.rows)
+    return labels_at(cores.labels, space.nearest_target(reach.limit))
 
 
 def nearest_cores(queries: Cell | None, *cells: Cell | None, reach: Reach) -> Cell | None:

@@ -2,22 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import array_api_compat as compat
-from scipy import sparse
 from sklearn.base import ClusterMixin
 
 from covey.data import Rows
 from covey.data.blocks import Blocks
-from covey.data.containers import as_floats
-from covey.data.sparse_rows import SparseRows, read_sparse
-from covey.density.border import label_by_nearest
 from covey.density.dbscan.cells import Reach, core_rows
-from covey.distances.metric import Metric, settle_metric
-from covey.distances.reading import check_square, read_measurable
+from covey.distances.metric import Metric
+from covey.distances.reading import Targets, read_space
+from covey.distances.space import Space
 from covey.estimator import Estimator
+from covey.labels import labels_at
 from covey.ops import Array, Job
 from covey.ops.core_distances import on_grid
 from covey.parameters import check_choice, check_integer, check_number
@@ -79,6 +76,7 @@ class DBSCAN(ClusterMixin, Estimator):
     _core_labels: Array
     _metric: Metric
     _limit: float
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -123,29 +121,34 @@ class DBSCAN(ClusterMixin, Estimator):
         min_samples = check_integer("min_samples", self.min_samples, at_least=1)
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         check_integer("leaf_size", self.leaf_size, at_least=1)
-        layouts = {"in_blocks": compat.is_dask_array(X), "takes_sparse": True}
         with (
-            read_measurable(
-                X, sample_weight, self.metric, job=Job.SEARCHES, device=self.device, **layouts
-            ) as data,
+            read_space(
+                X,
+                self.metric,
+                self.metric_params,
+                job=Job.SEARCHES,
+                device=self.device,
+                sample_weight=sample_weight,
+                p=self.p,
+                symmetric_for="DBSCAN",
+                in_blocks=compat.is_dask_array(X),
+                takes_sparse=True,
+            ) as (data, space),
             self._progress(3, "search") as progress,
         ):
-            metric = settle_metric(
-                self.metric, self.metric_params, data, p=self.p, symmetric_for="DBSCAN"
-            )
-            if metric.is_precomputed:
-                check_square(data, symmetric_for="DBSCAN")
-            rows = _with_gridded_weights(metric.transform(data), min_samples)
-            reach = Reach(metric, metric.distance.rdist_limit(eps), rows.value_range)
+            if space.weights is not None:
+                space = space.with_weights(on_grid(space.weights, min_samples))
+            rows, metric, limit = space.rows, space.metric, space.distance.rdist_limit(eps)
             if isinstance(rows, Blocks):
                 from covey.density.dbscan.dask import fit_partitioned
 
+                reach = Reach(metric, limit, rows.value_range)
                 labels, cores, components, core_labels = fit_partitioned(
                     data, rows, reach, min_samples
                 )
                 progress.update(3)
             else:
-                labels, cores = _search(rows, reach, min_samples, progress.update)
+                labels, cores = _search(space, limit, min_samples, progress.update)
                 components, core_labels = data.take(cores).X, data.xp.take(labels, cores)
             self._store(
                 X,
@@ -155,7 +158,7 @@ class DBSCAN(ClusterMixin, Estimator):
                 components_=data.to_output(components),
                 _core_labels=data.to_output(core_labels),
                 _metric=metric,
-                _limit=reach.limit,
+                _limit=limit,
             )
         return self
 
@@ -176,76 +179,46 @@ class DBSCAN(ClusterMixin, Estimator):
         int64 array of shape (m,)
         """
         self._check_fitted()
-        metric, cores = self._metric, self.components_
-        options = {"other_rows": cores.shape[0], "in_blocks": True, "takes_sparse": True}
-        with read_measurable(
-            X, None, metric.name, job=Job.SEARCHES, device=self.device, **options
-        ) as data:
-            self._check_columns(X, data)
-            queries = metric.transform(data)
+        metric, cores, labels = self._metric, self.components_, self._core_labels
+        with self._read_new(X, job=Job.SEARCHES, metric=metric) as rows:
             if compat.is_dask_array(cores) and cores.shape[0]:
                 from covey.density.dbscan.dask import predict_partitioned
 
-                return data.to_output(
-                    predict_partitioned(queries, cores, self._core_labels, metric, self._limit)
+                found = predict_partitioned(
+                    metric.transform(rows), cores, labels, metric, self._limit
                 )
-            found = self.core_sample_indices_ if metric.is_precomputed else cores, self._core_labels
-            return data.to_output(queries.map_concat(_nearest_core, *found, metric, self._limit))
+            else:
+                targets = Targets(metric, cores, self.core_sample_indices_)
+                found = rows.map_concat(_nearest_core, targets, labels, self._limit)
+            return rows.to_output(found)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        data = self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = data
-        tags.input_tags.sparse = True
-        return tags
-
-
-def _with_gridded_weights(rows: Rows, min_samples: int) -> Rows:
-    return (
-        rows if rows.weights is None else replace(rows, weights=on_grid(rows.weights, min_samples))
-    )
+    @property
+    def _n_targets(self) -> int:
+        return self.components_.shape[0]
 
 
 def _search(
-    rows: Rows, reach: Reach, min_samples: int, tick: Callable[[], object]
+    space: Space, limit: float, min_samples: int, tick: Callable[[], object]
 ) -> tuple[Array, Array]:
-    """The labels, and the indices of the cores."""
-    xp, ops, (metric, limit, _) = rows.xp, rows.ops, reach
-    points = ops.build_index(rows.X, metric.distance, rows.value_range)
-    counts = ops.radius_counts(points, points, limit, rows.weights, min_samples)
-    is_core = core_rows(rows, counts, min_samples)
-    del counts
+    """The labels, and the indices of the core points."""
+    rows, xp = space.rows, space.rows.xp
+    is_core = core_rows(rows, space.radius_counts(limit, rows.weights, min_samples), min_samples)
     cores, others = xp.nonzero(is_core)[0], xp.nonzero(~is_core)[0]
     tick()
     labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
     if cores.shape[0]:
-        firsts = ops.radius_components(ops.subset(points, cores), limit)
+        firsts = space.components(limit, cores)
         starts = xp.astype(firsts == rows.arange(cores.shape[0]), xp.int64)
         labels[is_core] = xp.take(xp.cumulative_sum(starts) - 1, firsts)
     tick()
     if cores.shape[0] and others.shape[0]:
-        labels[~is_core] = label_by_nearest(rows.take(others), rows, points, labels, metric, limit)
+        labels[~is_core] = labels_at(labels, space.queries(others).nearest_target(limit, cores))
     tick()
+    space.drop_index()
     return labels, cores
 
 
-def _nearest_core(
-    queries: Rows, cores: Array, labels: Array, metric: Metric, limit: float
-) -> Array:
-    """`cores` are rows as the user gave them or, with given distances, the numbers of columns."""
-    xp = queries.xp
-    if cores.shape[0] == 0:
-        return xp.full(queries.n, -1, dtype=xp.int64, device=queries.device)
-    labels = queries.to_device(labels)
-    if metric.is_precomputed:
-        rows, cores, columns = queries, queries.to_device(cores), queries.arange(queries.d)
-        places = xp.searchsorted(cores, columns) % cores.shape[0]
-        labels = xp.where(xp.take(cores, places) == columns, xp.take(labels, places), -1)
-    elif isinstance(queries, SparseRows) or sparse.issparse(cores):
-        queries, rows = read_sparse(queries.X, None), metric.transform(read_sparse(cores, None))
-    else:
-        rows = metric.transform(queries.with_values(as_floats(queries.to_device(cores))))
-    points = rows.ops.build_index(
-        rows.X, metric.distance, rows.value_range.including(queries.value_range)
-    )
-    return label_by_nearest(queries, rows, points, labels, metric, limit)
+def _nearest_core(block: Rows, cores: Targets, labels: Array, limit: float) -> Array:
+    if labels.shape[0] == 0:
+        return block.xp.full(block.n, -1, dtype=block.xp.int64, device=block.device)
+    return labels_at(block.to_device(labels), cores.measured_from(block).nearest_target(limit))

@@ -6,15 +6,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from covey.data.rows import Rows, read_more_rows
+from covey.data.rows import Rows
 from covey.density.hdbscan.condensed_tree import condense, select
-from covey.density.hdbscan.membership import Model, centers_of, label_rows, place_rows, strengths_of
+from covey.density.hdbscan.membership import (
+    Hierarchy,
+    centers_of,
+    label_rows,
+    place_rows,
+    strengths_of,
+)
 from covey.density.hdbscan.reachability import reachability_tree
-from covey.distances.metric import settle_metric
-from covey.distances.reading import check_square, read_measurable
+from covey.distances.reading import Targets, read_space
 from covey.estimator import Estimator
 from covey.graphs.linkage_matrix import labels_after
-from covey.hierarchy.linkage.tree import host_weights, take_rows
 from covey.ops import Array, Job, namespace
 from covey.ops.arrays import move
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
@@ -86,7 +90,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     centroids_: Array
     medoids_: Array
     _rows: Array | None
-    _model: Model
+    _hierarchy: Hierarchy
 
     def __init__(
         self,
@@ -140,44 +144,46 @@ class HDBSCAN(ClusterMixin, Estimator):
         self
         """
         least, min_samples, alpha, rule = self._check_parameters()
-        with read_measurable(
-            X, sample_weight, self.metric, job=Job.SEARCHES, device=self.device
-        ) as data:
-            metric = settle_metric(self.metric, self.metric_params, data, symmetric_for="HDBSCAN")
-            if metric.is_precomputed:
-                check_square(data, symmetric_for="HDBSCAN")
-            weights, everything = host_weights(data), metric.transform(data)
+        with read_space(
+            X,
+            self.metric,
+            self.metric_params,
+            job=Job.SEARCHES,
+            device=self.device,
+            sample_weight=sample_weight,
+            symmetric_for="HDBSCAN",
+        ) as (data, space):
+            weights = space.host_weights()
             total = data.n if data.weights is None else math.fsum(weights)
             if total < min_samples:
                 raise ValueError(
                     f"min_samples={min_samples} is more than the rows in X: n_samples={total:g}."
                 )
             kept, others = np.flatnonzero(weights), np.flatnonzero(weights == 0)
-            rows = take_rows(everything, metric, kept)
-            with self._progress(rows.n - 1, "edge") as progress:
-                tree, cores = reachability_tree(rows, metric, min_samples, alpha, progress.update)
+            counted, indices = space.drop_zero_weights()
+            with self._progress(counted.n - 1, "edge") as progress:
+                tree, cores = reachability_tree(counted, min_samples, alpha, progress.update)
             clusters, holders, leaving = condense(tree, cores, weights[kept], least)
             found = label_rows(clusters, select(clusters, *rule), holders, leaving, epsilon=rule[2])
             counts = None if data.weights is None else weights[kept]
-            model = Model(metric, min_samples, alpha, kept, counts, tree, cores, *found)
-            labels, exits = np.empty(data.n, np.int64), np.empty(data.n)
-            labels[kept], exits[kept] = model.labels, leaving
-            if others.size:
-                queries = everything.take(data.to_device(others))
-                labels[others], exits[others] = place_rows(queries, rows, model)
-            strengths = strengths_of(labels, exits, model.deaths)
-            centers = centers_of(
-                self.store_centers, data, everything, metric, labels, strengths * weights
+            hierarchy = Hierarchy(
+                space.metric, min_samples, alpha, kept, counts, tree, cores, *found
             )
+            labels, exits = np.empty(data.n, np.int64), np.empty(data.n)
+            labels[kept], exits[kept] = hierarchy.labels, leaving
+            if others.size:
+                weightless = space.queries(data.to_device(others)).to(indices)
+                labels[others], exits[others] = place_rows(weightless, hierarchy)
+            strengths = strengths_of(labels, exits, hierarchy.deaths)
+            centers = centers_of(self.store_centers, data, space, labels, strengths * weights)
+            values = space.coordinates_of(data, indices)
             self._store(
                 X,
                 data,
                 labels_=data.to_output(labels),
                 probabilities_=data.to_output(strengths),
-                _rows=None
-                if metric.is_precomputed
-                else data.to_output(data.take(data.to_device(kept)).X),
-                _model=model,
+                _rows=None if values is None else data.to_output(values),
+                _hierarchy=hierarchy,
                 **centers,
             )
         for name in {"centroids_", "medoids_"} - centers.keys():
@@ -204,11 +210,10 @@ class HDBSCAN(ClusterMixin, Estimator):
         int64 array of shape (m,)
         """
         self._check_fitted()
-        model, n = self._model, len(self._model.kept)
-        options: Any = {"device": self.device, "other_rows": n, "in_blocks": True}
-        with read_measurable(X, None, model.metric.name, job=Job.SEARCHES, **options) as data:
-            self._check_columns(X, data)
-            return data.to_output(data.map_concat(_labels_of_new, self._rows, model))
+        hierarchy = self._hierarchy
+        with self._read_new(X, job=Job.SEARCHES, metric=hierarchy.metric) as rows:
+            targets = Targets(hierarchy.metric, self._rows, hierarchy.kept)
+            return rows.to_output(rows.map_concat(_labels_of_new, targets, hierarchy))
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """DBSCAN's clusters at one distance, without border points, from the fitted tree.
@@ -226,12 +231,21 @@ class HDBSCAN(ClusterMixin, Estimator):
         """
         self._check_fitted()
         cut = check_number("cut_distance", cut_distance, at_least=0, at_most=math.inf)
-        least, model = check_integer("min_cluster_size", min_cluster_size, at_least=1), self._model
-        pieces = labels_after(model.tree, len(model.kept), int((model.tree[:, 2] < cut).sum()))
-        # Copies of a row hold together only beyond its core distance.
-        weights = None if model.weights is None else np.where(model.cores < cut, model.weights, 1)
+        least, hierarchy = (
+            check_integer("min_cluster_size", min_cluster_size, at_least=1),
+            self._hierarchy,
+        )
+        pieces = labels_after(
+            hierarchy.tree, len(hierarchy.kept), int((hierarchy.tree[:, 2] < cut).sum())
+        )
+        # The rows that a weight stands for are joined only beyond its core distance.
+        weights = (
+            None
+            if hierarchy.weights is None
+            else np.where(hierarchy.cores < cut, hierarchy.weights, 1)
+        )
         is_large, labels = np.bincount(pieces, weights) >= least, np.full(self.labels_.shape, -1)
-        labels[model.kept] = np.where(is_large, np.cumsum(is_large) - 1, -1)[pieces]
+        labels[hierarchy.kept] = np.where(is_large, np.cumsum(is_large) - 1, -1)[pieces]
         return move(labels, namespace(self.labels_), self.labels_.device)
 
     def _check_parameters(self) -> tuple[int, int, float, tuple[bool, bool, float, float]]:
@@ -256,14 +270,15 @@ class HDBSCAN(ClusterMixin, Estimator):
         alpha = check_number("alpha", self.alpha, at_least=1e-30, at_most=1e30)
         return least, check_integer("min_samples", min_samples, at_least=1), alpha, rule
 
+    @property
+    def _n_targets(self) -> int:
+        return len(self._hierarchy.kept)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        data = self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = data
+        tags.input_tags.sparse = tags.input_tags.pairwise  # a graph, but not sparse rows
         return tags
 
 
-def _labels_of_new(block: Rows, fitted: Array | None, model: Model) -> Array:
-    transform = model.metric.transform
-    rows = None if fitted is None else transform(read_more_rows(fitted, block, "the fit"))
-    return block.to_device(place_rows(transform(block), rows, model)[0])
+def _labels_of_new(block: Rows, targets: Targets, hierarchy: Hierarchy) -> Array:
+    return block.to_device(place_rows(targets.measured_from(block), hierarchy)[0])

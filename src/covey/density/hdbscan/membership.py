@@ -1,21 +1,19 @@
 """Which of HDBSCAN's clusters a row belongs to, how strongly, and the clusters' centers."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from covey.data import Rows
-from covey.density.border import label_by_nearest
 from covey.density.hdbscan.condensed_tree import Condensed
-from covey.density.hdbscan.reachability import core_rdists, stretched
+from covey.density.hdbscan.reachability import stretched
 from covey.distances.metric import Metric
-from covey.hierarchy.linkage.tree import take_columns
+from covey.distances.space import Space
 from covey.ops import Array, namespace, to_host
 
 
-class Model(NamedTuple):
+class Hierarchy(NamedTuple):
     """What is known of the rows of positive weight, on the host."""
 
     metric: Metric
@@ -33,7 +31,7 @@ class Model(NamedTuple):
 def label_rows(
     clusters: Condensed, owners: np.ndarray, holders: np.ndarray, exits: np.ndarray, epsilon: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `labels`, `reaches` and `deaths` of a `Model`."""
+    """The `labels`, `reaches` and `deaths` of a `Hierarchy`."""
     chosen = np.flatnonzero(owners == np.arange(len(owners)))
     traits = clusters.deaths, clusters.births, -clusters.masses
     chosen = chosen[np.lexsort([trait[chosen] for trait in traits])]
@@ -47,27 +45,18 @@ def label_rows(
     return labels, reaches, clusters.deaths[chosen]
 
 
-def place_rows(queries: Rows, rows: Rows | None, model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """The labels of new rows, and their reachability from the nearest of the fitted `rows`."""
-    metric = model.metric
-    if rows is None or metric.is_precomputed:
-        rows = queries = take_columns(queries, queries.to_device(model.kept))
-    rows = replace(rows, weights=None if model.weights is None else rows.to_device(model.weights))
-    points = rows.ops.build_index(
-        rows.X, metric.distance, rows.value_range.including(queries.value_range)
-    )
-    arranged = rows.ops.index_queries(queries.X, points)
-    cores, near = core_rdists(arranged, points, rows, metric.distance, model.min_samples)
-    nearest = near.rows[:, 0]
-    if not metric.is_precomputed:
-        nearest = to_host(
-            label_by_nearest(queries, rows, points, rows.arange(rows.n), metric, math.inf)
-        )
+def place_rows(space: Space, hierarchy: Hierarchy) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of new rows, and their reachability from the nearest target, a fitted row."""
+    weights = None if hierarchy.weights is None else space.rows.to_device(hierarchy.weights)
+    rdists, _, cores = map(to_host, space.core_neighbors(1, hierarchy.min_samples, weights))
+    nearest = to_host(space.nearest_target())
     # Computed as in the fit, so that a fitted row ties with itself.
-    rdists = np.maximum(stretched(cores, metric.distance, model.alpha), near.rdists[:, 0])
-    exits = np.maximum(metric.distance.from_rdists(rdists) / model.alpha, model.cores[nearest])
-    labels = model.labels[nearest]
-    return np.where(exits <= np.append(model.reaches, 0)[labels], labels, -1), exits
+    rdists = np.maximum(stretched(cores, space.distance, hierarchy.alpha), rdists[:, 0])
+    exits = np.maximum(
+        space.distance.from_rdists(rdists) / hierarchy.alpha, hierarchy.cores[nearest]
+    )
+    labels = hierarchy.labels[nearest]
+    return np.where(exits <= np.append(hierarchy.reaches, 0)[labels], labels, -1), exits
 
 
 def strengths_of(labels: np.ndarray, exits: np.ndarray, deaths: np.ndarray) -> np.ndarray:
@@ -77,16 +66,12 @@ def strengths_of(labels: np.ndarray, exits: np.ndarray, deaths: np.ndarray) -> n
 
 
 def centers_of(
-    which: str | None,
-    data: Rows,
-    rows: Rows,
-    metric: Metric,
-    labels: np.ndarray,
-    pulls: np.ndarray,
+    which: str | None, data: Rows, space: Space, labels: np.ndarray, weights: np.ndarray
 ) -> dict[str, Array]:
-    """The attributes that ``store_centers=which`` asks for. `rows` is `data`, transformed."""
+    """The attributes that ``store_centers=which`` asks for."""
     if which is None:
         return {}
+    rows, metric = space.rows, space.metric
     xp, order = data.xp, np.argsort(labels, kind="stable")
     starts = np.searchsorted(labels[order], np.arange(labels.max() + 2))
     names = [f"{kind}s_" for kind in ("centroid", "medoid") if which in (kind, "both")]
@@ -94,9 +79,9 @@ def centers_of(
     centers = {name: xp.empty(shape, dtype=xp.float64, device=data.device) for name in names}
     for c in range(shape[0]):
         members = order[starts[c] : starts[c + 1]]
-        members = members[pulls[members] > 0]
+        members = members[weights[members] > 0]
         values = data.values_at(indices := data.to_device(members))
-        shares = data.to_device(pulls[members] / pulls[members].sum())
+        shares = data.to_device(weights[members] / weights[members].sum())
         if "centroids_" in centers and metric.name == "haversine":
             mean = shares @ xp.take(rows.X, indices, axis=0)
             centers["centroids_"][c, :] = data.to_device(

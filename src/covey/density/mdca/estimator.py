@@ -5,10 +5,9 @@ from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 
-from covey.data import read_rows
-from covey.density.border import label_by_nearest
 from covey.density.mdca.seeds import basic_clusters, joined
-from covey.distances.metric import settle_metric
+from covey.distances.metric import is_precomputed
+from covey.distances.reading import read_space
 from covey.estimator import Estimator
 from covey.labels import numbered_by_first_row
 from covey.ops import Array, Job, to_host
@@ -61,7 +60,7 @@ class MDCA(ClusterMixin, Estimator):
 
     Examples
     --------
-    >>> from covey.density.mdca.estimator import MDCA
+    >>> from covey import MDCA
     >>> X = [[0], [1], [2], [10], [11], [12], [20]]
     >>> MDCA(eps=1, min_density=2, max_seed_size=3).fit_predict(X)
     array([0, 0, 0, 1, 1, 1, 1])
@@ -116,25 +115,26 @@ class MDCA(ClusterMixin, Estimator):
         min_density = check_integer("min_density", self.min_density, at_least=1)
         size = check_integer("max_seed_size", self.max_seed_size, at_least=1)
         keep_noise = check_flag("keep_noise", self.keep_noise)
+        if is_precomputed(self.metric):
+            raise ParameterError("MDCA needs coordinates, so metric cannot be 'precomputed'.")
         with (
-            read_rows(X, job=Job.SEARCHES, device=self.device) as data,
+            read_space(
+                X,
+                self.metric,
+                self.metric_params,
+                job=Job.SEARCHES,
+                device=self.device,
+                symmetric_for="MDCA",
+            ) as (data, space),
             self._progress(data.n, "row") as progress,
         ):
-            metric = settle_metric(self.metric, self.metric_params, data, symmetric_for="MDCA")
-            if metric.is_precomputed:
-                raise ParameterError("MDCA needs coordinates, so metric cannot be 'precomputed'.")
-            rows, xp, ops, distance = metric.transform(data), data.xp, data.ops, metric.distance
-            points = ops.build_index(rows.X, distance, rows.value_range)
-            density = xp.astype(
-                ops.radius_counts(points, points, distance.rdist_limit(eps)), xp.int64
-            )
+            rows, xp, distance = space.rows, data.xp, space.distance
+            density = xp.astype(space.radius_counts(distance.rdist_limit(eps)), xp.int64)
             is_dense = density >= min(min_density, rows.n + 1)
             dense, others = xp.nonzero(is_dense)[0], xp.nonzero(~is_dense)[0]
             labels = xp.full(rows.n, -1, dtype=xp.int64, device=rows.device)
             if dense.shape[0]:
-                groups = ops.radius_components(
-                    ops.subset(points, dense), distance.rdist_limit(reach)
-                )
+                groups = space.components(distance.rdist_limit(reach), dense)
                 if min(size, dense.shape[0]) > 1:
                     ranks = xp.argsort(coordinate_order(data.X))
                     arrays = to_host(rows.X), to_host(ranks), to_host(density)
@@ -142,8 +142,9 @@ class MDCA(ClusterMixin, Estimator):
                     groups = rows.to_device(joined(to_host(groups), seeds))
                 labels[is_dense] = numbered_by_first_row(groups)
             if dense.shape[0] and others.shape[0] and not keep_noise:
-                rest = rows.take(others)
-                labels[~is_dense] = label_by_nearest(rest, rows, points, labels, metric, math.inf)
+                labels[~is_dense] = xp.take(
+                    labels, space.queries(others).nearest_target(among=dense)
+                )
             progress.update(rows.n - progress.n)
             self._store(
                 X,

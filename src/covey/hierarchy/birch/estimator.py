@@ -56,7 +56,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
 
     Examples
     --------
-    >>> from covey.hierarchy.birch.estimator import Birch
+    >>> from covey import Birch
     >>> model = Birch(threshold=0.5, n_clusters=2).fit([[0], [1], [3], [10], [11]])
     >>> model.subcluster_centers_.ravel(), model.labels_
     (array([ 0.5,  3. , 10.5]), array([0, 0, 0, 1, 1]))
@@ -141,12 +141,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         -------
         int64 array of shape (n,)
         """
-        with self._read_new(X, Job.CENTERS) as rows:
-            self._check_columns(X, rows)
-            fitted = (
-                rows.to_device(self.subcluster_centers_),
-                rows.to_device(self.subcluster_labels_),
-            )
+        with self._read_new(X) as rows:
+            fitted = map(rows.to_device, (self.subcluster_centers_, self.subcluster_labels_))
             return rows.to_output(rows.map_concat(labels_of_nearest, *fitted))
 
     def transform(self, X: Any) -> Array:
@@ -161,8 +157,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         array of shape (n, m)
             float32 if `X` is, and otherwise float64.
         """
-        with self._read_new(X, Job.MATRICES) as rows:
-            self._check_columns(X, rows)
+        with self._read_new(X, job=Job.MATRICES) as rows:
             centers = rows.to_device(self.subcluster_centers_)
             return rows.table(_distances, self._n_features_out, centers)
 
@@ -170,15 +165,12 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
     def _n_features_out(self) -> int:
         return self.subcluster_centers_.shape[0]
 
+    _n_targets = _n_features_out
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def _read_new(self, X: Any, job: Job) -> Any:
-        self._check_fitted()
-        count = self._n_features_out
-        return read_rows(X, job=job, device=self.device, other_rows=count, in_blocks=True)
 
     def _grow(self, tree: CFTree | None, X: Any) -> Self:
         threshold = check_number("threshold", self.threshold, at_least=0)
@@ -227,7 +219,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
             check_integer("n_clusters", self.n_clusters, at_least=1)
 
     def _cluster(self, tree: CFTree, rows: Rows) -> Array:
-        """The label of each subcluster, beside `rows`."""
+        """The label of each subcluster, on the rows' device."""
         means, k = subclusters(tree)[0], self.n_clusters
         if hasattr(k, "fit_predict"):
             labels = clone(k, safe=False).fit_predict(means + tree.origin)

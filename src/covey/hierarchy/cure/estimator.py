@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from covey.data import Random, Rows, read_rows
+from covey.distances.coordinates import Coordinates
 from covey.distances.equal_rows import EqualRows
-from covey.distances.metric import settle_metric
+from covey.distances.metric import SQUARED
 from covey.distances.neighbors import search_own_rows
-from covey.distances.reading import Pair
 from covey.estimator import Estimator, check_cluster_count
 from covey.hierarchy.cure.merging import Merging
 from covey.hierarchy.representatives import labels_of_nearest
@@ -64,7 +64,7 @@ class CURE(ClusterMixin, Estimator):
 
     Examples
     --------
-    >>> from covey.hierarchy.cure.estimator import CURE
+    >>> from covey import CURE
     >>> model = CURE(2, n_representatives=2, shrink=0.5).fit([[0], [2], [4], [20]])
     >>> model.labels_, sorted(model.representatives_.ravel().tolist())
     (array([0, 0, 0, 1]), [1.0, 3.0, 20.0])
@@ -167,41 +167,35 @@ class CURE(ClusterMixin, Estimator):
         -------
         int64 array of shape (m,)
         """
-        self._check_fitted()
-        # A model stored before there were prototypes has only its representatives.
-        prototypes: tuple[Array, Array] = (
-            getattr(self, "_prototypes", self.representatives_),
-            getattr(self, "_prototype_labels", self.representative_labels_),
-        )
-        count = prototypes[0].shape[0]
-        with read_rows(
-            X, job=Job.CENTERS, device=self.device, other_rows=count, in_blocks=True
-        ) as rows:
-            self._check_columns(X, rows)
-            return rows.to_output(
-                rows.map_concat(labels_of_nearest, *map(rows.to_device, prototypes))
-            )
+        with self._read_new(X) as rows:
+            fitted = map(rows.to_device, (self._prototypes, self._prototype_labels))
+            return rows.to_output(rows.map_concat(labels_of_nearest, *fitted))
+
+    @property
+    def _n_targets(self) -> int:
+        return self._prototypes.shape[0]
 
 
 def _start(rows: Rows, k: int, most: int, shrink: float) -> tuple[Merging, np.ndarray]:
     """The clusters once equal rows have merged, but at least `k`; and each row's cluster."""
-    keys, partners = _nearest_others(rows)
-    equal = EqualRows.of_lists(keys, partners)
+    squares, partners = _nearest_others(rows)
+    equal = EqualRows.of_lists(squares, partners)
     if len(equal.firsts) < k:  # the last copies in the order of ties stay apart
         copies = equal.copies
         copies = copies[np.argsort(equal.sets[copies], kind="stable")[: rows.n - k]]
         equal = EqualRows.of_pairs(copies, equal.firsts[equal.sets[copies]], rows.n)
     if len(equal.firsts) < rows.n:
         rows = rows.take(rows.to_device(equal.firsts))
-        keys, partners = _nearest_others(rows)
+        squares, partners = _nearest_others(rows)
     X = to_host(rows.xp.astype(rows.X, rows.xp.float64, copy=False))
-    return Merging(X, equal.counts, keys[:, 0], partners[:, 0], most, shrink), equal.sets
+    return Merging(X, equal.counts, squares[:, 0], partners[:, 0], most, shrink), equal.sets
 
 
 def _nearest_others(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    pair = Pair(rows, rows, settle_metric("sqeuclidean", None, rows))
-    keys, partners = search_own_rows(pair, min(2, rows.n), include_self=True)
-    return to_host(keys[:, -1:]), to_host(partners[:, -1:])
+    squares, partners = search_own_rows(
+        Coordinates(rows, SQUARED), min(2, rows.n), include_self=True
+    )
+    return to_host(squares[:, -1:]), to_host(partners[:, -1:])
 
 
 def _prototypes(rows: Rows, labels: Array, points: Array, owners: Array) -> tuple[Array, Array]:

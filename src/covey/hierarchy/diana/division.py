@@ -10,26 +10,23 @@ from functools import cached_property
 import numpy as np
 
 from covey.config import get_config
-from covey.data import Rows
+from covey.distances.space import Space
 from covey.graphs.linkage_matrix import Merges, linkage_matrix
 from covey.hierarchy.diana.splinter import splinter_group
-from covey.ops import Array, Distance, Finish, Term, namespace, to_host
+from covey.ops import Array, namespace, to_host
 
 # A cluster this small fetches its matrix once, for itself and all that it splits into.
 _LARGEST_STORED = 128
 _NUMBERS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 2**20, 64
-_TRIANGULAR = (Term.ABSOLUTE, Term.MAXIMUM, Term.UNEQUAL, Term.POWER, Term.JACCARD)
 
 
 class Cluster:
     """Some rows, in rising order, and what is known of the distances between them."""
 
-    def __init__(
-        self, rows: Rows, distance: Distance, members: np.ndarray, matrix: np.ndarray | None = None
-    ) -> None:
-        self.rows, self.distance, self.members, self.size = rows, distance, members, len(members)
+    def __init__(self, space: Space, members: np.ndarray, matrix: np.ndarray | None = None) -> None:
+        self.space, self.members, self.size = space, members, len(members)
         if matrix is None and self.size <= _LARGEST_STORED:
-            matrix = to_host(self._measure(members, self._targets(members)))
+            matrix = self._measure(members, self._to(members))
         self._matrix = matrix
 
     @cached_property
@@ -37,21 +34,18 @@ class Cluster:
         """Each member's sum of distances to the others."""
         if self._matrix is not None:
             return self._matrix.sum(axis=1)
-        rows, xp = self.rows, self.rows.xp
-        if self.distance.term == Term.PRECOMPUTED:
-            return to_host(xp.concat([xp.sum(b, axis=1) for b in self._blocks(self.members)]))
-        X, starts = self._targets(self.members), rows.to_device(np.array([0, self.size]))
-        return np.array(to_host(rows.ops.distance_sums(X, X, starts, self.distance))[:, 0])
+        group = map(self.space.rows.to_device, (self.members, np.array([0, self.size])))
+        return np.concatenate([to_host(sums)[:, 0] for _, sums in self.space.sums_by_group(*group)])
 
     @cached_property
     def diameter(self) -> float:
         if self._matrix is not None:
             return float(self._matrix.max())
-        xp, ends = self.rows.xp, self.members
-        if self.distance.term in _TRIANGULAR or self.distance.finish != Finish.NONE:
+        xp, ends = self.space.rows.xp, self.members
+        if self.space.distance.has_triangle_inequality:
             # Both ends of a pair that beats a good guess must be far from the most central row.
             extremes = self.members[[self.sums.argmin(), self.sums.argmax()]]
-            central, remote = to_host(self._measure(extremes, self._targets(self.members)))
+            central, remote = self._measure(extremes, self._to(self.members))
             ends = ends[central + central.max() >= remote.max() * (1 - 1e-6)]
         return float(xp.max(xp.stack([xp.max(block) for block in self._blocks(ends)])))
 
@@ -63,53 +57,45 @@ class Cluster:
         xp = namespace(squares[0])
         return float(xp.sum(xp.concat(squares))) / (2 * self.size)
 
-    def halves(self) -> list["Cluster"]:
+    def children(self) -> list["Cluster"]:
         """The splinter group and the rest."""
         matrix, members = self._matrix, self.members
         if matrix is not None:
             leaves = splinter_group(self.sums, self.diameter, lambda _: matrix, self.size)
         else:
-            targets = self._targets(members)
+            targets = self._to(members)
             leaves = splinter_group(
                 self.sums,
                 self.diameter,
-                lambda picks: to_host(self._measure(members[picks], targets)),
+                lambda picks: self._measure(members[picks], targets),
                 min(_rows_per_block(self.size), _FEWEST_ROWS_PER_BLOCK),
             )
         return [
-            Cluster(
-                self.rows,
-                self.distance,
-                members[side],
-                None if matrix is None else matrix[side][:, side],
-            )
+            Cluster(self.space, members[side], None if matrix is None else matrix[side][:, side])
             for side in (leaves, ~leaves)
         ]
 
-    def _targets(self, members: np.ndarray) -> Array:
-        indices = self.rows.to_device(members)
-        return indices if self.distance.term == Term.PRECOMPUTED else self.rows.take(indices).X
+    def _to(self, members: np.ndarray) -> Space:
+        return self.space.to(self.space.rows.to_device(members))
 
-    def _measure(self, members: np.ndarray, targets: Array) -> Array:
-        rows, xp = self.rows, self.rows.xp
-        if self.distance.term == Term.PRECOMPUTED:
-            return xp.astype(rows.X[rows.to_device(members)[:, None], targets[None, :]], xp.float64)
-        return rows.ops.pairwise(self._targets(members), targets, self.distance, xp.float64)
+    def _measure(self, members: np.ndarray, targets: Space) -> np.ndarray:
+        return to_host(targets.block(targets.rows.to_device(members)))
 
     def _blocks(self, members: np.ndarray) -> Iterator[Array]:
-        targets, step = self._targets(members), _rows_per_block(len(members))
-        return (self._measure(members[i : i + step], targets) for i in range(0, len(members), step))
+        targets, step = self._to(members), _rows_per_block(len(members))
+        for start in range(0, len(members), step):
+            yield targets.block(targets.rows.to_device(members[start : start + step]))
 
 
 class Division:
     """Splits clusters in turn, each time that of the greatest "diameter", "error" or "size"."""
 
-    def __init__(self, rows: Rows, distance: Distance, order: str) -> None:
+    def __init__(self, space: Space, order: str) -> None:
         self.count, self._order = 1, order
-        self.labels = np.zeros(rows.n, np.int64)  # the first row of each row's cluster
-        self._merges = Merges.empty(rows.n - 1)  # the splits, from the end
+        self.labels = np.zeros(space.n, np.int64)  # the first row of each row's cluster
+        self._merges = Merges.empty(space.n - 1)  # the splits, from the end
         self._waiting: list[tuple[bool, float, int, Cluster]] = []
-        self._new = [Cluster(rows, distance, np.arange(rows.n))]  # not yet measured
+        self._new = [Cluster(space, np.arange(space.n))]  # not yet measured
 
     def divide(self, k: int, least_diameter: float, tick: Callable[[], object]) -> None:
         """Go on until there are `k` clusters, or the next one is too narrow."""
@@ -117,7 +103,7 @@ class Division:
             while self._new:
                 part = self._new.pop()
                 if part.size > 1:
-                    # Copies of one row are parted last, however many they are.
+                    # Duplicate rows are split last, however many they are.
                     rank = part.diameter == 0, -getattr(part, self._order), int(part.members[0])
                     heapq.heappush(self._waiting, (*rank, part))
             if self._waiting[0][-1].diameter < least_diameter:
@@ -126,7 +112,7 @@ class Division:
             tick()
 
     def _split(self, cluster: Cluster) -> None:
-        self._new, (first, second, heights) = cluster.halves(), self._merges
+        self._new, (first, second, heights) = cluster.children(), self._merges
         first[-self.count], second[-self.count] = (part.members[0] for part in self._new)
         heights[-self.count] = cluster.diameter
         for part in self._new:

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 
-from covey.distances.metric import settle_metric
-from covey.distances.reading import check_square, read_measurable
+from covey.distances.reading import read_space
 from covey.estimator import Estimator, check_cluster_count
 from covey.hierarchy.diana.division import Division
 from covey.labels import numbered_by_first_row
@@ -58,7 +57,7 @@ class DIANA(ClusterMixin, Estimator):
 
     Examples
     --------
-    >>> from covey.hierarchy.diana.estimator import DIANA
+    >>> from covey import DIANA
     >>> model = DIANA(2, compute_full_tree=True).fit([[0], [1], [5], [7]])
     >>> model.labels_
     array([0, 0, 1, 1])
@@ -110,14 +109,18 @@ class DIANA(ClusterMixin, Estimator):
         whole_tree = check_flag("compute_full_tree", self.compute_full_tree)
         k, threshold = self._stopping_rule(order)
         with (
-            read_measurable(X, None, self.metric, job=Job.MATRICES, device=self.device) as data,
+            read_space(
+                X,
+                self.metric,
+                self.metric_params,
+                job=Job.MATRICES,
+                device=self.device,
+                symmetric_for="DIANA",
+            ) as (data, space),
             self._progress(data.n - 1 if whole_tree else k and k - 1, "split") as progress,
         ):
             check_cluster_count(k or 1, data)
-            metric = settle_metric(self.metric, self.metric_params, data, symmetric_for="DIANA")
-            if metric.is_precomputed:
-                check_square(data, symmetric_for="DIANA")
-            division = Division(metric.transform(data), metric.distance, order)
+            division = Division(space, order)
             division.divide(k or data.n, threshold, progress.update)
             labels, count = numbered_by_first_row(division.labels), division.count
             if whole_tree:
@@ -132,11 +135,6 @@ class DIANA(ClusterMixin, Estimator):
                 divisive_coefficient_=coefficient,
             )
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
 
     def _stopping_rule(self, order: str) -> tuple[int | None, float]:
         if (self.n_clusters is None) == (self.distance_threshold is None):

@@ -8,14 +8,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import ClusterMixin
 
-from covey.data import Rows
 from covey.data.containers import as_array
-from covey.distances.reading import read_measurable
+from covey.distances.space import Space
 from covey.estimator import Estimator, check_cluster_count, warn
 from covey.graphs.linkage_matrix import labels_after, merges_below
 from covey.hierarchy.linkage.clusters import METHODS
-from covey.hierarchy.linkage.tree import build_tree, host_weights, settle_for_linkage
-from covey.ops import Array, Job, to_host
+from covey.hierarchy.linkage.tree import build_tree, read_for_linkage
+from covey.ops import Array, to_host
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
 
 
@@ -132,24 +131,22 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         method = check_choice("linkage", self.linkage, METHODS)
         k, threshold = self._check_cut()
         with (
-            read_measurable(
-                X, sample_weight, self.metric, job=Job.TREES, device=self.device
-            ) as data,
+            read_for_linkage(
+                X, method, self.metric, self.metric_params, sample_weight, self.device
+            ) as (data, space),
             self._progress(data.n - 1, "merge") as progress,
         ):
-            metric = settle_for_linkage(method, self.metric, self.metric_params, data)
             n, counted = data.n, data.drop_zero_weights().n
-            graph, pieces = _read_connectivity(self.connectivity, X, data)
+            graph, components = _read_connectivity(self.connectivity, X, space)
             if k is not None:
                 check_cluster_count(k, data.drop_zero_weights())
-            if joins := 0 if k is None else max(pieces - k, 0):
+            if joins := 0 if k is None else max(components - k, 0):
                 message = (
-                    f"The connectivity graph has {pieces} connected components, more than "
+                    f"The connectivity graph has {components} connected components, more than "
                     f"n_clusters={k}, so the nearest ones were joined. More edges would connect it."
                 )
                 warn(message)
-            rows = metric.transform(data)
-            tree = build_tree(rows, metric, method, graph, progress.update, joins)
+            tree = build_tree(space, method, graph, progress.update, joins)
             if k is None:
                 k = counted - merges_below(tree[n - counted :], threshold)
             whole = _joined_at_infinity(tree, n)
@@ -162,7 +159,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
                 distances_=data.to_output(whole[:, 2].copy()),
                 n_clusters_=k,
                 n_leaves_=n,
-                n_connected_components_=pieces,
+                n_connected_components_=components,
             )
         return self
 
@@ -186,14 +183,9 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         threshold = self.distance_threshold
         return None, check_number("distance_threshold", threshold, at_least=0, at_most=math.inf)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
-
 
 def _read_connectivity(
-    connectivity: Any, X: Any, rows: Rows
+    connectivity: Any, X: Any, space: Space
 ) -> tuple[sparse.csr_array | None, int]:
     """The graph between the rows of positive weight, and its number of components."""
     if connectivity is None:
@@ -201,14 +193,14 @@ def _read_connectivity(
     graph = connectivity(X) if callable(connectivity) else connectivity
     if not sparse.issparse(graph):
         graph = to_host(as_array(graph, "connectivity"))
-    if graph.shape != (rows.n, rows.n):
+    if graph.shape != (space.n, space.n):
         raise ValueError(
-            f"connectivity must have shape {(rows.n, rows.n)}, but has shape {graph.shape}."
+            f"connectivity must have shape {(space.n, space.n)}, but has shape {graph.shape}."
         )
     graph = sparse.csr_array(graph, dtype=float, copy=True)
     if np.isnan(graph.data).any():
         raise ValueError("connectivity contains NaN.")
-    kept = np.flatnonzero(host_weights(rows))
+    kept = np.flatnonzero(space.host_weights())
     graph = (graph != 0)[kept][:, kept]
     return graph, int(connected_components(graph, directed=False, return_labels=False))
 

@@ -1,8 +1,8 @@
 """Ward, average, weighted and complete linkage, in linear memory.
 
-Under these methods a union is never nearer to a third cluster than both its halves were, so any two
+Under these methods a union is never nearer to a third cluster than both its parts were, so any two
 clusters that are each other's nearest may merge at once. In each pass the device lists every
-cluster's nearest few, and the host makes all the merges that those lists can vouch for.
+cluster's nearest few, and the host makes all the merges that those lists prove to be right.
 """
 
 import math
@@ -13,9 +13,10 @@ from scipy import sparse
 
 from covey.config import config_context, get_config
 from covey.data import Rows
-from covey.distances.metric import Metric
+from covey.distances.coordinates import Coordinates
+from covey.distances.metric import SQUARED
 from covey.distances.neighbors import search_own_rows
-from covey.distances.reading import Pair
+from covey.distances.space import Space
 from covey.graphs.linkage_matrix import Merges
 from covey.hierarchy.linkage.clusters import COMPLETE, WARD, Clusters
 from covey.hierarchy.linkage.connectivity import merge_along_edges
@@ -32,27 +33,23 @@ _LEAST_MATRIX, _ENTRIES_PER_ROW, _ENTRIES_PER_VALUE = 1024, 544, 6
 _LEAST_BUDGET = 2**23
 
 
-def merge_reducibly(
-    rows: Rows, metric: Metric, clusters: Clusters, report: Callable[[int], object]
-) -> Merges:
-    """All the remaining merges of `clusters`, which are of the `rows`, in no useful order."""
+def merge_reducibly(space: Space, clusters: Clusters, report: Callable[[int], object]) -> Merges:
+    """All the remaining merges of `clusters`, in no useful order."""
     with config_context(memory_budget=max(get_config().memory_budget, _LEAST_BUDGET)):
-        return _merge(rows, metric, clusters, report)
+        return _merge(space, clusters, report)
 
 
-def _merge(
-    rows: Rows, metric: Metric, clusters: Clusters, report: Callable[[int], object]
-) -> Merges:
-    is_ward = clusters.method == WARD
+def _merge(space: Space, clusters: Clusters, report: Callable[[int], object]) -> Merges:
+    rows, is_ward = space.rows, clusters.method == WARD
     most = _largest_matrix(rows, is_ward)
     if is_ward and rows.d < _WIDE and rows.n > most:
         most = 1  # the last passes cost less than compiling the matrix's kernels would
     live, parts, was_slow = np.flatnonzero(clusters.masses), [], False
     k = usual = _WARD_LIST if is_ward else _MEMBERS_LIST
     while len(live) > most:
-        # Lists vouch for few merges when all of them name the same few clusters. Longer ones do.
+        # Short lists prove few merges when they all name the same few clusters.
         k = max(min(2 * k if was_slow else k, _MOST_EDGES // len(live)), usual)
-        edges, floors = _list_edges(rows, metric, clusters, live, min(k, len(live) - 1))
+        edges, floors = _list_edges(space, clusters, live, min(k, len(live) - 1))
         if k > usual or was_slow:
             edges = _with_hubs(edges, floors, np.diff(clusters.members(live)[1]))
         parts.append(merge_along_edges(clusters, live, edges, floors))
@@ -61,7 +58,7 @@ def _merge(
         was_slow = len(parts[-1].heights) < len(live) // 12
         live = live[clusters.masses[live] > 0]
     if len(live) > 1:
-        matrix = to_host(_matrix(rows, metric, clusters, live))
+        matrix = to_host(_matrix(space, clusters, live))
         parts.append(merge_by_matrix(clusters.method, matrix, clusters.masses[live]).renamed(live))
         report(len(live) - 1)
     return Merges.chain(*parts)
@@ -80,21 +77,23 @@ def _largest_matrix(rows: Rows, is_ward: bool) -> float:
 
 
 def _list_edges(
-    rows: Rows, metric: Metric, clusters: Clusters, live: np.ndarray, k: int
+    space: Space, clusters: Clusters, live: np.ndarray, k: int
 ) -> tuple[sparse.csr_array, np.ndarray]:
-    """Edges to each cluster's `k` nearest, and the floor under its linkage to all the others."""
-    m = len(live)
+    """Edges to each cluster's `k` nearest, and a lower bound on its linkage to all the others."""
+    rows, m = space.rows, len(live)
     if clusters.method == WARD:
-        means = rows.with_values(rows.to_device(clusters.X[live]))
-        points = rows.ops.build_index(means.X, SQUARED_EUCLIDEAN, means.value_range)
-        traits = np.arange(m), np.zeros(m), 0.5 / clusters.masses[live], np.full(m, np.inf)
-        lists = rows.dense_ops.nearest_other_cluster(
-            points, SQUARED_EUCLIDEAN, k, *map(rows.to_device, traits)
+        means = Coordinates(rows.with_values(rows.to_device(clusters.X[live])), SQUARED)
+        lists = means.nearest_other_cluster(
+            k,
+            groups=rows.arange(m),
+            floors=rows.to_device(np.zeros(m)),
+            spreads=rows.to_device(0.5 / clusters.masses[live]),
+            limits=rows.to_device(np.full(m, np.inf)),
         )
     elif m == rows.n:
-        lists = search_own_rows(Pair(rows, rows, metric), k, include_self=False)
+        lists = search_own_rows(space, k, include_self=False)
     else:
-        lists = rows.dense_ops.nearest_groups(*_grouped(rows, clusters, live), metric.distance, k)
+        lists = rows.dense_ops.nearest_groups(*_grouped(rows, clusters, live), space.distance, k)
     lengths, others = map(to_host, lists)
     index = sparse.get_index_dtype(maxval=2 * m * (k + _HUBS))
     parts = lengths.ravel(), others.astype(index).ravel(), np.arange(m + 1, dtype=index) * k
@@ -103,7 +102,7 @@ def _list_edges(
 
 
 def _with_hubs(edges: sparse.csr_array, floors: np.ndarray, sizes: np.ndarray) -> sparse.csr_array:
-    """Link the largest clusters to all others, and lift their floors.
+    """Link the largest clusters to all others, so that they need no lower bound.
 
     A cluster that takes in the others one by one would else need a pass for every few of them.
     """
@@ -111,7 +110,7 @@ def _with_hubs(edges: sparse.csr_array, floors: np.ndarray, sizes: np.ndarray) -
     floors[hubs] = np.inf
     lengths = np.hstack([edges.data.reshape(m, -1), np.full((m, len(hubs)), np.nan)])
     others = np.hstack([edges.indices.reshape(m, -1), np.tile(hubs, (m, 1))])
-    # A hub that is listed already gives way to a loop, which is no edge.
+    # A hub that is listed already is replaced by a self-loop, which is dropped.
     listed = others[:, : -len(hubs), None] == hubs
     others[:, -len(hubs) :] = np.where(listed.any(axis=1), np.arange(m)[:, None], hubs)
     is_edge, index = others != np.arange(m)[:, None], edges.indices.dtype
@@ -119,13 +118,14 @@ def _with_hubs(edges: sparse.csr_array, floors: np.ndarray, sizes: np.ndarray) -
     return sparse.csr_array((lengths[is_edge], others[is_edge].astype(index), starts), (m, m))
 
 
-def _matrix(rows: Rows, metric: Metric, clusters: Clusters, live: np.ndarray) -> Array:
+def _matrix(space: Space, clusters: Clusters, live: np.ndarray) -> Array:
+    rows = space.rows
     if clusters.method == WARD:
         means = rows.to_device(clusters.X[live])
         return rows.ops.pairwise(means, means, SQUARED_EUCLIDEAN, rows.xp.float64)
     if len(live) == rows.n:
-        return rows.ops.pairwise(rows.X, rows.X, metric.distance, rows.xp.float64)
-    return rows.dense_ops.group_distances(*_grouped(rows, clusters, live), metric.distance)
+        return space.block()
+    return rows.dense_ops.group_distances(*_grouped(rows, clusters, live), space.distance)
 
 
 def _grouped(rows: Rows, clusters: Clusters, live: np.ndarray) -> tuple[Array, Array, Array | None]:

@@ -1,16 +1,17 @@
 """From rows to their tree, under any linkage."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from covey.data import Rows
+from covey.distances.coordinates import Coordinates
 from covey.distances.equal_rows import EqualRows
-from covey.distances.metric import Metric, settle_metric
-from covey.distances.reading import check_square, read_measurable
+from covey.distances.reading import read_space
+from covey.distances.space import Space
 from covey.graphs.boruvka_mst import Neighbors, list_length, spanning_tree
 from covey.graphs.linkage_matrix import Merges, joining, linkage_matrix, stable_order
 from covey.hierarchy.linkage.centroid import merge_centroids
@@ -23,7 +24,7 @@ from covey.parameters import ParameterError, check_choice
 
 Report = Callable[[int], object]
 
-_MOST_CACHED = 2**18  # the rows whose lists and pieces fit in a cache of 32 MB
+_MOST_CACHED = 2**18  # the rows whose lists and components fit in a cache of 32 MB
 
 
 def linkage(
@@ -66,53 +67,60 @@ def linkage(
            [2. , 3. , 4.5, 3. ]])
     """
     method = check_choice("method", method, METHODS)
-    with read_measurable(X, sample_weight, metric, job=Job.TREES, device=device) as data:
-        settled = settle_for_linkage(method, metric, metric_params, data)
-        return data.to_output(build_tree(settled.transform(data), settled, method))
+    with read_for_linkage(X, method, metric, metric_params, sample_weight, device) as (data, space):
+        return data.to_output(build_tree(space, method))
 
 
-def settle_for_linkage(method: str, metric: Any, params: Any, rows: Rows) -> Metric:
-    """`settle_metric`, for a metric that suits the linkage `method`."""
-    settled = settle_metric(metric, params, rows, symmetric_for="A linkage")
-    if METHODS.index(method) >= WARD and settled.distance != EUCLIDEAN:
-        raise ParameterError(
-            f"{method} linkage needs rows and a Euclidean metric, but got metric={metric!r}. "
-            "Use average, complete, weighted or single linkage."
-        )
-    if settled.is_precomputed:
-        check_square(rows, symmetric_for="A linkage")
-    return settled
+@contextmanager
+def read_for_linkage(
+    X: Any, method: str, metric: Any, params: Any, sample_weight: Any, device: Any
+) -> Iterator[tuple[Rows, Space]]:
+    """`read_space`, for a metric that suits the linkage `method`."""
+    with read_space(
+        X,
+        metric,
+        params,
+        job=Job.TREES,
+        device=device,
+        sample_weight=sample_weight,
+        symmetric_for="A linkage",
+    ) as (data, space):
+        if METHODS.index(method) >= WARD and space.distance != EUCLIDEAN:
+            raise ParameterError(
+                f"{method} linkage needs rows and a Euclidean metric, but got metric={metric!r}. "
+                "Use average, complete, weighted or single linkage."
+            )
+        yield data, space
 
 
 def build_tree(
-    rows: Rows,
-    metric: Metric,
+    space: Space,
     method: str,
     connectivity: sparse.csr_array | None = None,
     report: Report = lambda merges: None,
     joins: int = 0,
 ) -> np.ndarray:
-    """The linkage matrix of transformed rows, on the host.
+    """The linkage matrix, on the host.
 
-    It is short if `connectivity`, which is between the rows of positive weight, is in pieces,
-    unless `joins` more merges, of whole pieces, make up for that.
+    It is short if `connectivity`, which is between the rows of positive weight, has several
+    components, unless `joins` more merges, of whole components, make up for that.
     """
-    n, code = rows.n, METHODS.index(method)
-    rows, kept, weightless = _without_weightless(rows, metric)
+    n, code = space.n, METHODS.index(method)
+    space, kept, weightless = _without_weightless(space)
     report(len(weightless.heights))
-    if rows.n == 1:
+    if space.n == 1:
         merges = Merges.empty()
     elif connectivity is not None:
-        merges = _merge_connected(rows, metric, code, connectivity, joins)
+        merges = _merge_connected(space, code, connectivity, joins)
         report(len(merges.heights))
     elif code == SINGLE:
-        merges = _merge_singly(rows, metric, report).by_height()
-    elif metric.is_precomputed:
-        merges = merge_by_matrix(code, np.array(to_host(rows.X), float), host_weights(rows))
-        merges = merges.by_height()
-        report(rows.n - 1)
+        merges = _merge_singly(space, report).by_height()
+    elif space.metric.is_precomputed:
+        matrix = np.array(to_host(space.rows.X), float)
+        merges = merge_by_matrix(code, matrix, space.host_weights()).by_height()
+        report(space.n - 1)
     else:
-        merges = _merge_distinct(rows, metric, code, report)
+        merges = _merge_distinct(space, code, report)
     if code >= WARD:
         merges = merges._replace(heights=np.sqrt(merges.heights))
     if len(kept) < n:
@@ -120,90 +128,60 @@ def build_tree(
     return linkage_matrix(merges, n)
 
 
-def host_weights(rows: Rows) -> np.ndarray:
-    return np.ones(rows.n) if rows.weights is None else np.array(to_host(rows.weights))
-
-
-def take_rows(rows: Rows, metric: Metric, chosen: np.ndarray) -> Rows:
-    """Some of the rows, and if they are given distances, only those between them."""
-    if len(chosen) == rows.n:
-        return rows
-    rows = rows.take(indices := rows.to_device(chosen))
-    return take_columns(rows, indices) if metric.is_precomputed else rows
-
-
-def take_columns(rows: Rows, columns: Array) -> Rows:
-    X = rows.X
-    return replace(
-        rows, X=X[:, columns] if sparse.issparse(X) else rows.xp.take(X, columns, axis=1)
-    )
-
-
-def _without_weightless(rows: Rows, metric: Metric) -> tuple[Rows, np.ndarray, Merges]:
-    """The rows of positive weight, their numbers, and merges that hang the others on them."""
-    weights = host_weights(rows)
+def _without_weightless(space: Space) -> tuple[Space, np.ndarray, Merges]:
+    """The rows of positive weight, their numbers, and merges of each other row with its nearest."""
+    weights, to_device = space.host_weights(), space.rows.to_device
     kept, others = np.flatnonzero(weights), np.flatnonzero(weights == 0)
     if not others.size:
-        return rows, kept, Merges.empty()
-    ops = rows.ops
-    points = ops.build_index(rows.X, metric.distance, rows.value_range)
-    queries = ops.index_queries(rows.take(rows.to_device(others)).X, points)
-    nearest = to_host(ops.nearest(queries, ops.subset(points, rows.to_device(kept)), 1)[1])
-    merges = Merges(others, nearest[:, 0], np.zeros(len(others)))
-    return take_rows(rows, metric, kept), kept, merges
+        return space, kept, Merges.empty()
+    nearest = to_host(space.queries(to_device(others)).nearest(1, among=to_device(kept))[1])
+    space.drop_index()
+    return space.subset(to_device(kept)), kept, Merges(others, nearest[:, 0], np.zeros(len(others)))
 
 
-def _clusters(rows: Rows, metric: Metric, method: int) -> Clusters:
-    return Clusters.of_rows(method, to_host(rows.X), host_weights(rows), metric.distance)
+def _clusters(space: Space, method: int) -> Clusters:
+    return Clusters.of_rows(method, to_host(space.rows.X), space.host_weights(), space.distance)
 
 
-def _merge_connected(
-    rows: Rows, metric: Metric, method: int, graph: sparse.csr_array, joins: int
-) -> Merges:
-    # In a graph of neighbors all the copies of a row link to its first few. Merged one at a time,
-    # each would go through all those links.
-    equal = _equal_neighbors(rows, metric, graph)
-    rows, alike = _without_copies(rows, metric, equal)
-    if rows.n == 1:
-        return alike
-    if len(alike.heights):
-        one, other = (equal.sets[ends] for ends in graph.nonzero())
-        graph = sparse.csr_array((one != other, (one, other)), (rows.n, rows.n))
-        graph.eliminate_zeros()
-    edges = sparse.csr_array((np.full(graph.nnz, np.nan), graph.indices, graph.indptr), graph.shape)
-    clusters = _clusters(rows, metric, method)
-    merges = merge_along_edges(clusters, np.arange(rows.n), edges, np.full(rows.n, np.inf))
-    if joins:
-        merges = Merges.chain(merges, _merge_components(rows, metric, clusters).pick(slice(joins)))
-    return Merges.chain(alike, merges.renamed(equal.firsts))
-
-
-def _equal_neighbors(rows: Rows, metric: Metric, graph: sparse.csr_array) -> EqualRows:
-    """The sets of equal rows that edges between them connect."""
+def _merge_connected(space: Space, method: int, graph: sparse.csr_array, joins: int) -> Merges:
+    # In a graph of neighbors all the duplicates of a row link to its first few. Merged one at a
+    # time, each would go through all those links.
     one, other = graph.nonzero()
-    one, other = one[kept := (one != other) & (not metric.is_precomputed)], other[kept]
-    for column in to_host(rows.X).T if len(one) else ():
-        one, other = one[kept := column[one] == column[other]], other[kept]
-    return EqualRows.of_pairs(one, other, rows.n)
+    alike = space.are_duplicates(one, other)
+    equal = EqualRows.of_pairs(one[alike], other[alike], space.n)
+    space, first_merges = _without_duplicates(space, equal)
+    if (n := space.n) == 1:
+        return first_merges
+    if len(alike):
+        one, other = equal.sets[one], equal.sets[other]
+        graph = sparse.csr_array((one != other, (one, other)), (n, n))
+        graph.eliminate_zeros()
+    del one, other
+    edges = sparse.csr_array((np.full(graph.nnz, np.nan), graph.indices, graph.indptr), graph.shape)
+    clusters = _clusters(space, method)
+    merges = merge_along_edges(clusters, np.arange(n), edges, np.full(n, np.inf))
+    if joins:
+        merges = Merges.chain(merges, _merge_components(space, clusters).pick(slice(joins)))
+    return Merges.chain(first_merges, merges.renamed(equal.firsts))
 
 
-def _merge_components(rows: Rows, metric: Metric, clusters: Clusters) -> Merges:
+def _merge_components(space: Space, clusters: Clusters) -> Merges:
     """The remaining merges of `clusters` in their order, where any two may merge."""
-    method, live = clusters.method, np.flatnonzero(clusters.masses)
+    rows, method, live = space.rows, clusters.method, np.flatnonzero(clusters.masses)
     masses = clusters.masses[live]
     if method >= WARD:
-        means = rows.with_values(rows.to_device(clusters.X[live]))
-        means = replace(means, weights=rows.to_device(masses))
-        return _merge_distinct(means, metric, method, lambda merges: None).renamed(live)
+        means = Coordinates(rows.with_values(rows.to_device(clusters.X[live])), space.metric)
+        means = means.with_weights(rows.to_device(masses))
+        return _merge_distinct(means, method, lambda merges: None).renamed(live)
     members, starts = clusters.members(live)
     if method == SINGLE:
         # A spanning tree of the rows contains one of the components.
-        edges = _merge_singly(rows, metric, lambda merges: None).by_height()
+        edges = _merge_singly(space, lambda merges: None).by_height()
         owners = np.repeat(np.arange(len(live)), np.diff(starts))[np.argsort(members)]
         first, second = owners[edges.first], owners[edges.second]
         return edges.pick(joining(first, second, len(live)))
-    if not metric.is_precomputed:
-        return merge_reducibly(rows, metric, clusters, lambda merges: None).by_height()
+    if not space.metric.is_precomputed:
+        return merge_reducibly(space, clusters, lambda merges: None).by_height()
     matrix = clusters.X
     shares = clusters.weights[members] / masses.repeat(np.diff(starts))
     for _ in range(2):  # by rows, and then by columns
@@ -214,48 +192,44 @@ def _merge_components(rows: Rows, metric: Metric, clusters: Clusters) -> Merges:
     return merge_by_matrix(method, np.ascontiguousarray(matrix), masses).by_height().renamed(live)
 
 
-def _without_copies(rows: Rows, metric: Metric, equal: EqualRows) -> tuple[Rows, Merges]:
+def _without_duplicates(space: Space, equal: EqualRows) -> tuple[Space, Merges]:
     """The first row of each set with their joint weight, and the merges that make the sets."""
-    copies = equal.copies
+    copies, to_device = equal.copies, space.rows.to_device
     if copies.size:
-        weights = rows.to_device(np.bincount(equal.sets, host_weights(rows)))
-        rows = replace(take_rows(rows, metric, equal.firsts), weights=weights)
-    return rows, Merges(copies, equal.firsts[equal.sets[copies]], np.zeros(len(copies)))
+        weights = to_device(np.bincount(equal.sets, space.host_weights()))
+        space = space.subset(to_device(equal.firsts)).with_weights(weights)
+    return space, Merges(copies, equal.firsts[equal.sets[copies]], np.zeros(len(copies)))
 
 
-def _merge_singly(rows: Rows, metric: Metric, report: Report) -> Merges:
-    if rows.n < _MOST_CACHED or rows.d > 4 or metric.is_precomputed:
-        return _spanning_edges(rows, metric, report)
+def _merge_singly(space: Space, report: Report) -> Merges:
+    if space.n < _MOST_CACHED or space.rows.d > 4:
+        return _spanning_edges(space, report)
     # Searches are cheap here, and the time goes in looking neighbors up. In the order of one
     # column they are near each other in memory.
-    order = stable_order(to_host(rows.X[:, 0]))
-    return _spanning_edges(rows.take(rows.to_device(order)), metric, report).renamed(order)
+    order = stable_order(to_host(space.rows.X[:, 0]))
+    return _spanning_edges(space.subset(space.rows.to_device(order)), report).renamed(order)
 
 
-def _spanning_edges(rows: Rows, metric: Metric, report: Report) -> Merges:
-    points = rows.ops.build_index(rows.X, metric.distance, rows.value_range)
-    rdists, found = map(to_host, rows.ops.nearest(points, points, list_length(rows)))
-    near = Neighbors(rdists, found.astype(np.int32))
-    del found
-    edges = spanning_tree(rows, points, metric.distance, near, np.zeros(rows.n), report)
-    return edges._replace(heights=metric.distance.from_rdists(edges.heights))
+def _spanning_edges(space: Space, report: Report) -> Merges:
+    near = Neighbors.on_host(*space.nearest(list_length(space.rows)))
+    edges = spanning_tree(space, near, np.zeros(space.n), report)
+    return edges._replace(heights=space.distance.from_rdists(edges.heights))
 
 
-def _merge_distinct(rows: Rows, metric: Metric, method: int, report: Report) -> Merges:
+def _merge_distinct(space: Space, method: int, report: Report) -> Merges:
     """Equal rows merge first, into one row of their joint weight, so that ties stay few."""
-    points = rows.ops.build_index(rows.X, metric.distance, rows.value_range)
-    firsts = to_host(rows.ops.nearest(points, points, 1, 0.0)[1])[:, 0]
-    del points
-    copies = np.flatnonzero(firsts != np.arange(rows.n))
-    equal = EqualRows.of_pairs(copies, firsts[copies], rows.n)
-    rows, alike = _without_copies(rows, metric, equal)
+    firsts = to_host(space.nearest(1, 0.0)[1])[:, 0]
+    space.drop_index()
+    copies = np.flatnonzero(firsts != np.arange(space.n))
+    equal = EqualRows.of_pairs(copies, firsts[copies], space.n)
+    space, first_merges = _without_duplicates(space, equal)
     report(len(copies))
-    if rows.n == 1:
-        return alike
-    clusters = _clusters(rows, metric, method)
+    if space.n == 1:
+        return first_merges
+    clusters = _clusters(space, method)
     if method == CENTROID:
-        merges = merge_centroids(rows, clusters)
-        report(rows.n - 1)
+        merges = merge_centroids(space.rows, clusters)
+        report(space.n - 1)
     else:
-        merges = merge_reducibly(rows, metric, clusters, report).by_height()
-    return Merges.chain(alike, merges.renamed(equal.firsts))
+        merges = merge_reducibly(space, clusters, report).by_height()
+    return Merges.chain(first_merges, merges.renamed(equal.firsts))

@@ -252,8 +252,3 @@ def _find_flaws(
                     flaws[0] = True
                     return
                 last_rows[j] = i
-
-
-from covey.ops.portable import group_distances as group_distances  # noqa
-from covey.ops.portable import nearest_groups as nearest_groups
-from covey.ops.portable import nearest_other_cluster as nearest_other_cluster  # noqa: E402

@@ -12,20 +12,20 @@ from covey.estimator import check_cluster_count, warn_of_few_rows
 from covey.ops import Array, Job, to_host
 from covey.ops.portable.two_means import nearer_child
 from covey.parameters import check_choice, check_flag, check_integer, check_number
-from covey.partition.kmeans.center_model import CenterModel, counted, in_geometry, labelled_cost
+from covey.partition.kmeans.center_model import CenterModel, counted, in_geometry, labeled_cost
 from covey.partition.kmeans.splits import Node, Splitter
 
 _STRATEGIES = {"biggest_inertia": attrgetter("cost"), "largest_cluster": attrgetter("weight")}
 
 
-class Tree(NamedTuple):
-    """Of m nodes, node i sends a row on by place i or m + i, whichever `halves` has nearer.
+class SplitTree(NamedTuple):
+    """Of m nodes, node i has its children at positions i and m + i. A row goes to the nearer.
 
-    The first nodes are the clusters, which send a row back to themselves. The last is the root.
+    The first nodes are the clusters, which are their own children. The last is the root.
     """
 
-    halves: Array
-    following: Array
+    child_centers: Array
+    children: Array
     depth: int
 
 
@@ -78,7 +78,7 @@ class BisectingKMeans(CenterModel):
     ([0.5, 10.5, 50.5], 1.5)
     """
 
-    _tree: Tree
+    _tree: SplitTree
 
     def __init__(
         self,
@@ -161,8 +161,8 @@ class BisectingKMeans(CenterModel):
                 data,
                 cluster_centers_=data.to_output(centers),
                 labels_=data.to_output(labels),
-                inertia_=float(labelled_cost(data, centers, spherical, labels)),
-                _tree=Tree(to_host(tree.halves), to_host(tree.following), tree.depth),
+                inertia_=float(labeled_cost(data, centers, spherical, labels)),
+                _tree=SplitTree(to_host(tree.child_centers), to_host(tree.children), tree.depth),
                 _spherical=spherical,
             )
         return self
@@ -177,7 +177,7 @@ def _root(splitter: Splitter) -> Node:
     sums = rows.ops.move_rows(grid.zeros(1, rows.X), grid, rows.X, rows.weights, None, labels)
     first = rows.values_at(rows.arange(1))
     mean, weights, _ = rows.ops.means(sums, grid, first, splitter.spherical)
-    cost = float(labelled_cost(rows, mean, False, labels))
+    cost = float(labeled_cost(rows, mean, False, labels))
     return Node(rows.arange(rows.n), mean[0, :], float(weights[0]), cost)
 
 
@@ -193,20 +193,22 @@ def _grow(
     waiting = [(0.0, next(arrivals), root)]
     while waiting and len(split) < k - 1:
         best = waiting[0][-1]
-        if best.halves is None:
+        if best.children is None:
             # A split does not depend on when it is made, so those likely to come next join in.
             likely = (entry[-1] for entry in heapq.nsmallest(k - 1 - len(split), waiting))
-            splitter.split([n for n in likely if n.halves is None and score(n) >= score(best) / 4])
+            splitter.split(
+                [n for n in likely if n.children is None and score(n) >= score(best) / 4]
+            )
         heapq.heappop(waiting)
-        for half in best.halves or ():
-            heapq.heappush(waiting, (-score(half), next(arrivals), half))
-        if best.halves:
+        for child in best.children or ():
+            heapq.heappush(waiting, (-score(child), next(arrivals), child))
+        if best.children:
             split.add(id(best))
             tick()
     return split
 
 
-def _flatten(root: Node, split: set[int], rows: Rows) -> tuple[list[Node], Tree]:
+def _flatten(root: Node, split: set[int], rows: Rows) -> tuple[list[Node], SplitTree]:
     """The leaves from left to right, and the tree as arrays."""
     leaves, inner, stack, depth = [], [], [(root, 0)], 0
     while stack:
@@ -214,17 +216,17 @@ def _flatten(root: Node, split: set[int], rows: Rows) -> tuple[list[Node], Tree]
         depth = max(depth, level)
         if id(node) in split:
             inner.append(node)
-            stack += [(half, level + 1) for half in reversed(node.halves or ())]
+            stack += [(child, level + 1) for child in reversed(node.children or ())]
         else:
             leaves.append(node)
     numbers = {id(node): number for number, node in enumerate(leaves + inner[::-1])}
-    pairs = [(leaf, leaf) for leaf in leaves] + [node.halves for node in inner[::-1]]
+    pairs = [(leaf, leaf) for leaf in leaves] + [node.children for node in inner[::-1]]
     targets = [node for side in zip(*pairs, strict=True) for node in side]
     xp = rows.xp
-    following = xp.asarray(
+    children = xp.asarray(
         [numbers[id(node)] for node in targets], dtype=xp.int32, device=rows.device
     )
-    return leaves, Tree(xp.stack([node.center for node in targets]), following, depth)
+    return leaves, SplitTree(xp.stack([node.center for node in targets]), children, depth)
 
 
 def _labels_of(leaves: list[Node], rows: Rows) -> Array:
@@ -236,10 +238,11 @@ def _labels_of(leaves: list[Node], rows: Rows) -> Array:
     return xp.astype(xp.searchsorted(ends, places, side="right"), xp.int32)
 
 
-def _descend(block: Rows, tree: Tree, spherical: bool) -> Array:
-    xp, halves, following = block.xp, block.to_device(tree.halves), block.to_device(tree.following)
-    nodes = xp.full(block.n, following.shape[0] // 2 - 1, dtype=xp.int32, device=block.device)
+def _descend(block: Rows, tree: SplitTree, spherical: bool) -> Array:
+    xp = block.xp
+    centers, children = block.to_device(tree.child_centers), block.to_device(tree.children)
+    nodes = xp.full(block.n, children.shape[0] // 2 - 1, dtype=xp.int32, device=block.device)
     for _ in range(tree.depth):
-        nodes = xp.take(following, nearer_child(block.ops, block.X, nodes, halves))
+        nodes = xp.take(children, nearer_child(block.ops, block.X, nodes, centers))
     # A zero row is as far from one unit center as from another, and rounding must not choose.
     return xp.where(block.is_nonzero(), nodes, 0) if spherical else nodes

@@ -1,13 +1,12 @@
 """What the k-means estimators share: their geometry, their starts and their fitted methods."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from covey.data import Rows, read_rows
+from covey.data import Rows
 from covey.data.sparse_rows import SparseRows
 from covey.distances.metric import settle_metric
 from covey.distances.transforms import by_blocks, directions, unit_length
@@ -25,6 +24,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     labels_: Array
     inertia_: float
     _spherical: bool
+    _takes_sparse = True
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest center, with ties to the lowest.
@@ -37,7 +37,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         -------
         int32 array of shape (m,)
         """
-        with self._read_new(X) as (rows, centers):
+        with self._read_new(X) as rows:
+            centers = rows.to_device(self.cluster_centers_)
             rows = in_geometry(rows, self._spherical)
             return rows.to_output(rows.map_concat(self._rule(centers)))
 
@@ -53,7 +54,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         array of shape (m, n_clusters)
             float32 if `X` is, and otherwise float64.
         """
-        with self._read_new(X, job=Job.MATRICES) as (rows, centers):
+        with self._read_new(X, job=Job.MATRICES) as rows:
+            centers = rows.to_device(self.cluster_centers_)
             return rows.table(_distances_to, centers.shape[0], centers, self._spherical)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -69,7 +71,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         -------
         float
         """
-        with self._read_new(X, sample_weight) as (rows, centers):
+        with self._read_new(X, sample_weight) as rows:
+            centers = rows.to_device(self.cluster_centers_)
             rows = in_geometry(rows, self._spherical)
             return -float(rows.map_sum(_cost_by, self._rule(centers), centers, self._spherical))
 
@@ -82,12 +85,15 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     @property
-    def _n_features_out(self) -> int:
+    def _n_targets(self) -> int:
         return self.cluster_centers_.shape[0]
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._n_targets
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -102,25 +108,6 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 f"got {self.metric!r}. KMedoids takes any metric."
             )
         return self.metric == "cosine"
-
-    @contextmanager
-    def _read_new(
-        self, X: Any, sample_weight: Any = None, job: Job = Job.CENTERS
-    ) -> Iterator[tuple[Rows, Array]]:
-        """Rows for a fitted model, and its centers beside them."""
-        self._check_fitted()
-        k = self.cluster_centers_.shape[0]
-        with read_rows(
-            X,
-            sample_weight,
-            job=job,
-            device=self.device,
-            other_rows=k,
-            in_blocks=True,
-            takes_sparse=True,
-        ) as rows:
-            self._check_columns(X, rows)
-            yield rows, rows.to_device(self.cluster_centers_)
 
     def _store_solution(
         self, X: Any, rows: Rows, lloyd: Lloyd, solution: Solution, **fitted: Any
@@ -173,10 +160,10 @@ def nearest_squares(block: Rows, centers: Array) -> Array:
 
 
 def nearest_cost(block: Rows, centers: Array, spherical: bool) -> Array:
-    return labelled_cost(block, centers, spherical, nearest_labels(block, centers, spherical))
+    return labeled_cost(block, centers, spherical, nearest_labels(block, centers, spherical))
 
 
-def labelled_cost(block: Rows, centers: Array, spherical: bool, labels: Array) -> Array:
+def labeled_cost(block: Rows, centers: Array, spherical: bool, labels: Array) -> Array:
     """The weighted sum of squared distances to the rows' centers, or of cosine distances."""
     costs = block.ops.paired_squares(block.X, centers, labels)
     if spherical:
@@ -184,13 +171,8 @@ def labelled_cost(block: Rows, centers: Array, spherical: bool, labels: Array) -
     return block.weighted_sum(costs)
 
 
-def is_cheaper(cost: float, than: float) -> bool:
-    """By more than rounding error, so that every backend picks the same of two runs."""
-    return cost < than * (1 - 1e-11)
-
-
 def _cost_by(block: Rows, rule: Callable[[Rows], Array], centers: Array, spherical: bool) -> Array:
-    return labelled_cost(block, centers, spherical, rule(block))
+    return labeled_cost(block, centers, spherical, rule(block))
 
 
 def _unit_rows(block: Rows) -> Rows:

@@ -16,12 +16,12 @@ from covey.partition.kmeans.center_model import (
     CenterModel,
     counted,
     in_geometry,
-    is_cheaper,
     value_range_with,
 )
 from covey.partition.kmeans.init import Starts
 from covey.partition.kmeans.lloyd import Lloyd
 from covey.partition.kmeans.refinement import refine
+from covey.partition.ties import is_cheaper
 
 
 class KMeans(CenterModel):

@@ -18,7 +18,7 @@ from covey.partition.kmeans.distinct import (
     farthest_rows,
     replace_centers,
 )
-from covey.partition.scales import squared_gaps
+from covey.partition.scales import nearest_other_centers
 
 # A variance this many times what the gap between two centers accounts for is that of remote rows.
 _OUT_OF_PROPORTION = 100
@@ -173,7 +173,7 @@ class Lloyd:
         k evenly spaced centers have about k squared gaps of variance. Remote rows and far groups
         give much more, and then the scale is the variance of the two centers alone.
         """
-        xp, gaps = self.rows.xp, squared_gaps(self.rows, centers)
+        xp, gaps = self.rows.xp, nearest_other_centers(self.rows, centers)[1]
         spanned = self.k * gaps
         scales = xp.where(spanned < self.variance, spanned, self.variance)
         is_remote = _OUT_OF_PROPORTION * spanned < self.variance

@@ -14,8 +14,7 @@ from covey.partition.kmeans.center_model import (
     CenterModel,
     counted,
     in_geometry,
-    is_cheaper,
-    labelled_cost,
+    labeled_cost,
     nearest_cost,
     nearest_labels,
     value_range_with,
@@ -25,6 +24,7 @@ from covey.partition.kmeans.init import Starts
 from covey.partition.kmeans.lloyd import Lloyd
 from covey.partition.kmeans.running_means import RunningMeans
 from covey.partition.scales import remote_limit, sample_with_remote_rows
+from covey.partition.ties import is_cheaper
 
 # The device is asked how the fit is going once in this many steps.
 _STEPS_PER_CHECK = 10
@@ -162,11 +162,8 @@ class MiniBatchKMeans(CenterModel):
             value_range = value_range_with(rows, centers)
             means = RunningMeans(centers, xp.zeros_like(centers[:, 0]), value_range, spherical)
             # Bounds would not repay their memory in the one or two full passes here.
-            lloyd, steps, estimate = (
-                Lloyd(replace(rows, share=0.0), k, value_range, spherical),
-                0,
-                0.0,
-            )
+            lloyd = Lloyd(replace(rows, share=0.0), k, value_range, spherical)
+            steps, estimate = 0, 0.0
             has_few_rows = distinct_rows(rows, k).shape[0] < k
             # No batch can tell a center that has no rows at all from one whose rows are rare.
             if starts.name is None or has_few_rows or self.tol > 0:
@@ -184,7 +181,7 @@ class MiniBatchKMeans(CenterModel):
                 self._store_solution(X, data, lloyd, lloyd.finish(means.centers, 0), **fitted)
             else:
                 cost = estimate * rows.n * unit / (2 if spherical else 1)
-                self._store_unlabelled(X, data, means.centers, cost, spherical, **fitted)
+                self._store_unlabeled(X, data, means.centers, cost, spherical, **fitted)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -226,11 +223,11 @@ class MiniBatchKMeans(CenterModel):
             fitted = {"n_steps_": steps, "_counts": data.to_output(means.counts)}
             if self.compute_labels:
                 labels = nearest_labels(data, means.centers, spherical)
-                cost = float(labelled_cost(data, means.centers, spherical, labels))
+                cost = float(labeled_cost(data, means.centers, spherical, labels))
                 fitted["labels_"] = data.to_output(labels)
             else:
                 cost = float(batch.weighted_sum(squares)) / (2 if spherical else 1)
-            self._store_unlabelled(X, data, means.centers, cost, spherical, begun, **fitted)
+            self._store_unlabeled(X, data, means.centers, cost, spherical, begun, **fitted)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -255,10 +252,7 @@ class MiniBatchKMeans(CenterModel):
         """The start that is cheapest on a sample."""
         size = self.init_size or max(3 * self.batch_size, 3 * starts.k)
         size = size if size >= starts.k else 3 * starts.k
-        if size < rows.n:
-            rows = sample_with_remote_rows(rows, size, random)
-        else:
-            rows = rows.take(rows.arange(rows.n))
+        rows = sample_with_remote_rows(rows, size, random)
         best, least = None, math.inf
         for _ in range(starts.runs):
             centers = starts.draw(rows, random, spherical)
@@ -303,7 +297,7 @@ class MiniBatchKMeans(CenterModel):
                 return trend.steps, trend.estimate
             means.reassign(batch, squares, self.reassignment_ratio)
 
-    def _store_unlabelled(
+    def _store_unlabeled(
         self,
         X: Any,
         rows: Rows,
@@ -336,7 +330,7 @@ class _Trend:
         rate = 1.0 if self.steps <= 2 else self._rate
         self.estimate = (1 - rate) * self.estimate + rate * cost
         self.smoothed += rate * (near_cost - self.smoothed)
-        if self.steps <= 2 or self.smoothed < self._best * (1 - 1e-12):
+        if self.steps <= 2 or is_cheaper(self.smoothed, than=self._best):
             self._best, self._best_step = self.smoothed, self.steps
             return False
         return self.steps - self._best_step >= self._patience

@@ -8,16 +8,15 @@ measures both sides of a move: what merging two clusters costs, and what halving
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from covey.data import Random, Rows
 from covey.data.randomness import RowSampler
-from covey.ops import SQUARED_EUCLIDEAN, Array, Job, backend_for, to_host
-from covey.ops.arrays import row_blocks
+from covey.ops import Array, to_host
 from covey.ops.portable.two_means import nearer_child
-from covey.partition.kmeans.center_model import is_cheaper
 from covey.partition.kmeans.lloyd import Lloyd, Solution
+from covey.partition.scales import nearest_other_centers
+from covey.partition.ties import is_cheaper
 
 _HALVING_STEPS, _TRIAL_STEPS, _SAMPLE_PER_CLUSTER = 3, 4, 64
 # The passes that the trials may make, however few the first run needed.
@@ -48,12 +47,14 @@ def refine(
     tol: float,
     tick: Callable[[], object],
 ) -> Solution:
-    """A solution that is no dearer than `start`. The trials take half as many passes as it did."""
+    """A solution that costs no more than `start`, from half as many passes as that took."""
     if lloyd.k < 3 or start.cost == 0:
         return start
     best, n_iter, most_moves, plan = start, start.n_iter, lloyd.k, None
     last = min(n_iter + max(n_iter // 2, _LEAST_PASSES), max_iter - _TRIAL_STEPS)
-    sample = _sample(lloyd, random)
+    # A sample is enough to propose moves, since all the rows then judge them.
+    rows, size = lloyd.rows, _SAMPLE_PER_CLUSTER * lloyd.k + 2048
+    sample = random.sample(rows, size)[0] if rows.n > size else rows.take(rows.arange(rows.n))
     while n_iter < last and most_moves > 0:
         plan = plan or _plan(lloyd, sample, best.centers, random)
         certain = sum(move.is_certain for move in plan.moves)
@@ -72,40 +73,16 @@ def refine(
     return best._replace(n_iter=n_iter)
 
 
-def _sample(lloyd: Lloyd, random: Random) -> Rows:
-    """A sample is enough to propose moves, since all the rows then judge them."""
-    rows, size = lloyd.rows, _SAMPLE_PER_CLUSTER * lloyd.k + 2048
-    if rows.n > size:
-        return replace(rows.take(RowSampler(rows, random).draw(size)), weights=None)
-    return rows.take(rows.arange(rows.n))
-
-
 def _plan(lloyd: Lloyd, sample: Rows, centers: Array, random: Random) -> _Plan:
     xp, k = lloyd.rows.xp, lloyd.k
     lloyd.assign(centers)
-    partners, costs = _cheapest_merges(lloyd.rows, centers, lloyd.means.weights)
+    partners, costs = nearest_other_centers(lloyd.rows, centers, lloyd.means.weights)
     both = lloyd.sums + xp.take(lloyd.sums, partners, axis=1)
     merged = lloyd.rows.ops.means(both, lloyd.job.grid, centers, lloyd.spherical).centers
     halves, gains = _halve(lloyd, sample, centers, random)
     found = to_host(xp.stack([xp.astype(partners, xp.float64), costs, gains])).tolist()
     values = xp.concat([centers, merged, halves[:k, :], halves[k:, :]])
     return _Plan(_pair_up(*found), values)
-
-
-def _cheapest_merges(rows: Rows, centers: Array, weights: Array) -> tuple[Array, Array]:
-    """For each cluster, the one whose merging with it adds least to the cost, and what it adds."""
-    xp, k = rows.xp, centers.shape[0]
-    numbers, partners, costs = rows.arange(k), [], []
-    # A first fit need not wait for the compiler for a millisecond's work.
-    ops = backend_for(centers, Job.MATRICES) if k * k * rows.d <= 2**20 else rows.ops
-    for span in row_blocks(centers, k, min(k, 2048)):
-        added = ops.pairwise(centers[span, :], centers, SQUARED_EUCLIDEAN, xp.float64)
-        added /= 1 / weights[span][:, None] + 1 / weights
-        own = numbers[span]
-        added[:, span] = xp.where(own[:, None] == own, math.inf, added[:, span])
-        partners.append(xp.argmin(added, axis=1))
-        costs.append(xp.min(added, axis=1))
-    return xp.concat(partners), xp.concat(costs)
 
 
 def _halve(lloyd: Lloyd, sample: Rows, centers: Array, random: Random) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from covey.parameters import ParameterError, check_integer
 from covey.partition.kmeans.block_seeder import BlockSeeder
 from covey.partition.kmeans.center_model import nearest_squares
 from covey.partition.kmeans.lloyd import Lloyd
+from covey.partition.ties import TOLERANCE
 
 _MOST_TRIALS = 32
 _OVERSAMPLING_ROUNDS = 5
@@ -100,7 +101,7 @@ def greedy_seeds(rows: Rows, k: int, random: Random, trials: int | None = None) 
         tried.append(seeder.draw(uniforms[step, :]))
         gains = seeder.gains(tried[-1])
         # Two rows that only gain each other gain the same, and rounding must not choose.
-        winners.append(xp.argmax(xp.minimum(gains, xp.max(gains) * (1 - 1e-9))))
+        winners.append(xp.argmax(xp.minimum(gains, xp.max(gains) * (1 - TOLERANCE))))
         seeder.accept(winners[-1])
     return xp.take(xp.concat(tried), rows.arange(k) * uniforms.shape[1] + xp.stack(winners))
 
@@ -117,7 +118,7 @@ def parallel_seeds(rows: Rows, k: int, random: Random) -> Array:
     sample = rows.holding(seeder.seeds, seeder.seed_weights()).drop_zero_weights()
     if sample.n <= k:  # Lloyd's algorithm moves the repeats
         return sample.values_at(rows.arange(k) % sample.n)
-    return _settled(sample, sample.values_at(greedy_seeds(sample, k, random)))
+    return _after_lloyd(sample, sample.values_at(greedy_seeds(sample, k, random)))
 
 
 def coreset_seeds(rows: Rows, k: int, random: Random) -> Array:
@@ -127,8 +128,8 @@ def coreset_seeds(rows: Rows, k: int, random: Random) -> Array:
     that it has any rare, remote cluster (Bachem, Lucic and Krause, arXiv 1703.06476).
     """
     xp, size = rows.xp, _coreset_half(k)
-    common = RowSampler(rows, random).draw(size)
-    seeds = seeds_by_size(replace(rows.take(common), weights=None), k, random)
+    sample, common = random.sample(rows, size)
+    seeds = seeds_by_size(sample, k, random)
     seeder, drawn, rounds = BlockSeeder(rows, seeds), [common], []
     weight = rows.n if rows.weights is None else float(xp.sum(rows.weights))
     for _ in range(_MOST_CORESET_ROUNDS):
@@ -143,7 +144,7 @@ def coreset_seeds(rows: Rows, k: int, random: Random) -> Array:
     # A row stands for as many fewer rows as it was likelier to be drawn.
     odds = [nearest_squares(sample, known) / mean for known, mean in rounds if mean > 0]
     sample = replace(sample, weights=1 / (1 + sum(odds)) if odds else None)
-    return _settled(sample, seeds_by_size(sample, k, random))
+    return _after_lloyd(sample, seeds_by_size(sample, k, random))
 
 
 def seeds_by_size(rows: Rows, k: int, random: Random) -> Array:
@@ -161,9 +162,6 @@ def _coreset_half(k: int) -> int:
     return 32 * k + 2048
 
 
-def _settled(sample: Rows, centers: Array) -> Array:
-    return (
-        Lloyd(sample, centers.shape[0], sample.value_range)
-        .run(centers, 10, 0.0, lambda: None)
-        .centers
-    )
+def _after_lloyd(sample: Rows, centers: Array) -> Array:
+    lloyd = Lloyd(sample, centers.shape[0], sample.value_range)
+    return lloyd.run(centers, 10, 0.0, lambda: None).centers

@@ -8,6 +8,7 @@ from covey.data import Random, Rows
 from covey.data.randomness import exact_running_sum
 from covey.ops import Array, SumGrid, portable, to_host
 from covey.ops.portable.two_means import nearer_child
+from covey.partition.ties import is_cheaper
 
 # The most variance that is believed of a cluster, in squared gaps between its two seeds.
 _SQUARED_GAPS_IN_VARIANCE = 4
@@ -21,7 +22,7 @@ class Node:
     center: Array
     weight: float
     cost: float
-    halves: "tuple[Node, ...] | None" = None  # once tried; empty if its rows are all the same
+    children: "tuple[Node, ...] | None" = None  # once tried; empty if its rows are all the same
 
 
 class Splitter(NamedTuple):
@@ -35,7 +36,7 @@ class Splitter(NamedTuple):
     spherical: bool
 
     def split(self, nodes: list[Node]) -> None:
-        """Set the `halves` of each node."""
+        """Set the `children` of each node."""
         xp, g = self.rows.xp, len(nodes)
         members = xp.concat([node.members for node in nodes])
         batch = self.rows.take(members)
@@ -50,7 +51,7 @@ class Splitter(NamedTuple):
         for _ in range(1, self.runs):
             other = self._attempt(batch, clusters, bounds, least_shifts)
             old, new = (costs[:g] + costs[g:] for _, _, costs, _ in (best, other))
-            wins = xp.tile(new < old * (1 - 1e-11), (2,))
+            wins = xp.tile(is_cheaper(new, than=old), (2,))
             masks = wins[:, None], xp.take(wins, clusters), wins, wins
             best = tuple(map(xp.where, masks, other, best))
 
@@ -65,9 +66,9 @@ class Splitter(NamedTuple):
             if weights[c] > 0 and weights[g + c] > 0:
                 own = firsts[cuts[c] : cuts[c + 1]], seconds[start - cuts[c] : end - cuts[c + 1]]
                 found = zip(own, (c, g + c), strict=True)
-                node.halves = tuple(Node(m, halves[h, :], weights[h], costs[h]) for m, h in found)
+                node.children = tuple(Node(m, halves[h, :], weights[h], costs[h]) for m, h in found)
             else:
-                node.halves, node.center = (), batch.values_at(bounds[c : c + 1])[0, :]
+                node.children, node.center = (), batch.values_at(bounds[c : c + 1])[0, :]
 
     def _attempt(
         self, batch: Rows, clusters: Array, bounds: Array, least_shifts: Array

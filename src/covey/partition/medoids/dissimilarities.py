@@ -5,20 +5,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from covey.config import get_config
-from covey.data import Random, Rows
+from covey.data import Random
 from covey.data.randomness import RowSampler
-from covey.ops import Array, Distance, Term, namespace
+from covey.distances.space import ALL, Selection, Space
+from covey.ops import Array, Term, namespace
 from covey.ops.arrays import row_blocks
+from covey.partition.ties import TOLERANCE, first_least
 
-# A batch of candidates has about this many distances. It decides the order of the swaps, so the
-# memory budget has no say in it.
+# A batch of candidates has about this many distances. It decides the order of the swaps, so it
+# does not depend on the memory budget.
 _BATCH_PAIRS, _BATCH_STEP = 2**20, 32
 # Narrower rows cost less to measure again than to keep.
 _NARROWEST_KEPT = 24
 # What stands for an infinite KL divergence. A finite one is below 745.
 _VAST = 1e6
-# Costs that differ by less than this share are equal, for `pairwise` rounds by up to 1e-11.
-NOISE = 1e-10
 
 
 class Nearest(NamedTuple):
@@ -31,53 +31,33 @@ class Nearest(NamedTuple):
 
 
 class Dissimilarities:
-    """The distances among `rows`, which are transformed, or are those of a square matrix."""
+    """The distances of a `Space`, all finite, and the batches that its rows are candidates in."""
 
-    def __init__(self, rows: Rows, distance: Distance) -> None:
-        self.rows, self._distance = rows, distance
-        self._matrix = rows.X if distance.term == Term.PRECOMPUTED else None
+    def __init__(self, space: Space) -> None:
+        self.rows, self._space, n = space.rows, space, space.n
+        self._may_be_infinite = space.distance.term == Term.KL
         # Each batch reads all the rows again, which for wide rows needs more candidates to repay.
-        wide = rows.d // 64 if self._matrix is None else 0
-        steps = max(1, _BATCH_PAIRS // (rows.n * _BATCH_STEP), min(wide, 8))
+        steps = max(1, _BATCH_PAIRS // (n * _BATCH_STEP), min(space.n_coordinates // 64, 8))
         width = steps * _BATCH_STEP
-        self.batches = [slice(i, min(i + width, rows.n)) for i in range(0, rows.n, width)]
+        self.batches = [slice(i, min(i + width, n)) for i in range(0, n, width)]
 
     def keep_matrix(self) -> None:
         """Measure every pair once and for all, if that saves time and fits the budget."""
-        rows, term = self.rows, self._distance.term
-        costly = rows.d >= _NARROWEST_KEPT or term >= Term.POWER or len(self.batches) == 1
-        copies = 3 if term == Term.KL else 1
-        fits = 8 * copies * rows.n**2 <= get_config().memory_budget * 3 / 4
-        if self._matrix is None and costly and fits:
-            self._matrix = self._measure(rows.X, rows.X)
+        space = self._space
+        costly = space.n_coordinates >= _NARROWEST_KEPT or space.distance.term.traits.costly
+        fits = 8 * space.n**2 <= get_config().memory_budget * 3 / 4
+        if fits and (costly or len(self.batches) == 1):
+            self._space = space.stored()
 
-    def to_batch(self, batch: slice) -> Array:
-        """From every row to one of `batches`."""
-        if self._matrix is None:
-            return self._measure(self.rows.X, self.rows.X[batch, :])
-        return self.rows.xp.astype(self._matrix[:, batch], self.rows.xp.float64, copy=False)
-
-    def to_rows(self, targets: Array, sources: Array | None = None) -> Array:
-        """From the rows `sources`, which are by default all, to the rows `targets`."""
-        xp, X = self.rows.xp, self.rows.X
-        if self._matrix is None:
-            own = X if sources is None else xp.take(X, sources, axis=0)
-            return self._measure(own, xp.take(X, targets, axis=0))
-        if sources is None and self._distance.term not in (Term.PRECOMPUTED, Term.KL):
-            return xp.take(self._matrix, targets, axis=0).T  # rows are read faster than columns
-        sources = self.rows.arange(self.rows.n) if sources is None else sources
-        return xp.astype(self._matrix[sources[:, None], targets[None, :]], xp.float64, copy=False)
-
-    def _measure(self, X: Array, Y: Array) -> Array:
-        xp = self.rows.xp
-        found = self.rows.ops.pairwise(X, Y, self._distance, xp.float64)
-        return xp.where(found < _VAST, found, _VAST) if self._distance.term == Term.KL else found
+    def to(self, targets: Selection, sources: Selection = ALL) -> Array:
+        found, xp = self._space.block(sources, targets), self.rows.xp
+        return xp.where(found < _VAST, found, _VAST) if self._may_be_infinite else found
 
     def nearest(self, targets: Array, sources: Array) -> Nearest:
         """The two nearest of the rows `targets`, for each of the rows `sources`."""
-        copied = self.rows.d // 8 if self._matrix is None else 0
-        blocks = row_blocks(self.rows.X, sources.shape[0], targets.shape[0] + copied)
-        return two_nearest(self.to_rows(targets, sources[block]) for block in blocks)
+        width = targets.shape[0] + self._space.n_coordinates // 8
+        blocks = row_blocks(self.rows.X, sources.shape[0], width)
+        return two_nearest(self.to(targets, sources[block]) for block in blocks)
 
 
 def two_nearest(blocks: Iterator[Array]) -> Nearest:
@@ -106,25 +86,19 @@ def greedy_medoids(table: Dissimilarities, k: int, random: Random | None) -> Arr
     closest, taken = xp.full_like(weights, xp.inf), everyone < 0
     for step in range(k):
         if random is None:
-            candidates, blocks = everyone, map(table.to_batch, table.batches)
+            candidates, blocks = everyone, map(table.to, table.batches)
         else:
             shares = replace(rows, weights=weights * closest if step else weights)
             drawn = RowSampler(shares, random).draw(_BATCH_STEP - 1)
             # Once no cost is left, the rows that are drawn may all be taken.
             candidates = xp.concat([drawn, xp.argmin(xp.astype(taken, xp.int8), keepdims=True)])
-            blocks = map(table.to_rows, [candidates])
+            blocks = map(table.to, [candidates])
         costs = xp.concat([_costs(block, closest, weights) for block in blocks])
         costs = xp.where(xp.take(taken, candidates), xp.inf, costs)
-        chosen.append(xp.take(candidates, first_least(costs, xp.min(costs) * NOISE)))
-        closest = xp.minimum(closest, table.to_rows(chosen[-1])[:, 0])
+        chosen.append(xp.take(candidates, first_least(costs, xp.min(costs) * TOLERANCE)))
+        closest = xp.minimum(closest, table.to(chosen[-1])[:, 0])
         taken = taken | (everyone == chosen[-1])
     return xp.concat(chosen)
-
-
-def first_least(values: Array, slack: Array) -> Array:
-    """The first place, of shape (1,), within `slack` of the least: rounding must not choose."""
-    xp = namespace(values)
-    return xp.argmax(xp.astype(values <= xp.min(values) + slack, xp.int8), keepdims=True)
 
 
 def _costs(distances: Array, closest: Array, weights: Array) -> Array:

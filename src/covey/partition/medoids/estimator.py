@@ -1,19 +1,18 @@
 """k-medoids: centers that are rows, under any metric."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.exceptions import ConvergenceWarning
 
 from covey.data import Random, Rows, read_array
-from covey.distances.metric import settle_metric
-from covey.distances.reading import check_square, read_measurable
+from covey.distances.reading import read_space
 from covey.estimator import check_cluster_count, warn
 from covey.ops import Array, Job
 from covey.parameters import check_choice, check_integer
-from covey.partition.medoids.dissimilarities import NOISE, Dissimilarities, greedy_medoids
+from covey.partition.medoids.dissimilarities import Dissimilarities, greedy_medoids
 from covey.partition.medoids.fasterpam import Swaps
-from covey.partition.metric_model import MetricModel, transformed
+from covey.partition.metric_model import MetricModel
+from covey.partition.ties import is_cheaper
 
 _INITS = ("auto", "build", "k-medoids++", "random")
 # BUILD reads every pair once for each medoid. Up to this many readings, that costs little.
@@ -67,6 +66,7 @@ class KMedoids(MetricModel):
     ([1, 4], 7.0)
     """
 
+    medoid_indices_: Array
     n_iter_: int
 
     def __init__(
@@ -112,18 +112,20 @@ class KMedoids(MetricModel):
         max_iter = check_integer("max_iter", self.max_iter, at_least=0)
         random = Random(self.random_state)
         with (
-            read_measurable(
-                X, sample_weight, self.metric, job=Job.MATRICES, device=self.device
-            ) as data,
+            read_space(
+                X,
+                self.metric,
+                self.metric_params,
+                job=Job.MATRICES,
+                device=self.device,
+                sample_weight=sample_weight,
+            ) as (data, space),
             self._progress(None, "batch") as progress,
         ):
-            xp, metric = data.xp, settle_metric(self.metric, self.metric_params, data)
-            if metric.is_precomputed:
-                check_square(data)
-            measured = metric.transform(data)
-            rows, kept = _counted(measured, metric.is_precomputed)
+            counted, kept = space.drop_zero_weights()
+            rows, xp = counted.rows, data.xp
             check_cluster_count(k, rows)
-            table = Dissimilarities(rows, metric.distance)
+            table = Dissimilarities(counted)
             table.keep_matrix()
             if method == "auto":
                 small = runs == 1 and k * rows.n**2 <= _MOST_BUILD_PAIRS
@@ -143,37 +145,26 @@ class KMedoids(MetricModel):
             best = run()
             for _ in range(0 if method in (None, "build") else runs - 1):
                 other = run()
-                best = other if bool(other.cost < best.cost * (1 - NOISE)) else best
+                best = other if is_cheaper(other.cost, than=best.cost) else best
             if max_iter and not best.converged:
                 message = f"Swaps still lowered the cost after max_iter={max_iter} passes."
                 warn(message, ConvergenceWarning)
             indices = xp.take(kept, best.medoids)
-            centers = None if metric.is_precomputed else data.values_at(indices)
+            centers = space.coordinates_of(data, indices)
+            centers = None if centers is None else xp.astype(centers, xp.float64)
             self._store_nearest(
                 X,
                 data,
-                metric,
-                measured,
-                indices if metric.is_precomputed else transformed(metric, data, centers),
+                space.to(indices),
                 medoid_indices_=data.to_output(indices),
                 cluster_centers_=None if centers is None else data.to_output(centers),
                 n_iter_=best.n_iter,
             )
         return self
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
-
-
-def _counted(rows: Rows, is_precomputed: bool) -> tuple[Rows, Array]:
-    """The rows that have a weight, and their indices."""
-    some, xp = rows.drop_zero_weights(), rows.xp
-    if some is rows:
-        return rows, rows.arange(rows.n)
-    kept = xp.nonzero(rows.weights)[0]
-    return replace(some, X=xp.take(some.X, kept, axis=1)) if is_precomputed else some, kept
+    @property
+    def _n_targets(self) -> int:
+        return self.medoid_indices_.shape[0]
 
 
 def _read_indices(init: Any, rows: Rows, kept: Array, k: int) -> Array:

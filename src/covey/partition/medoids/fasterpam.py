@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from covey.ops import Array, Job, backend_for, to_host
-from covey.partition.medoids.dissimilarities import NOISE, Dissimilarities, Nearest, first_least
+from covey.partition.medoids.dissimilarities import Dissimilarities, Nearest
 from covey.partition.scales import remote_limit
+from covey.partition.ties import TOLERANCE, first_least
 
 _HARMLESS = 100
 
@@ -14,7 +15,6 @@ class Swaps:
 
     def __init__(self, table: Dissimilarities, medoids: Array) -> None:
         self._table, self.medoids, rows = table, medoids, table.rows
-        # Given distances have a backend without kernels, but these sums do gain from them.
         self._ops = backend_for(rows.X, Job.MEDOIDS)
         self._nearest = table.nearest(medoids, rows.arange(rows.n))
         self.n_iter, self.converged = 0, False
@@ -25,12 +25,12 @@ class Swaps:
         return self._table.rows.weighted_sum(self._nearest.first)
 
     def run(self, max_iter: int, tick: Callable[[], object]) -> None:
-        """Go round the batches until no swap lowers the cost, for up to `max_iter` rounds."""
+        """Cycle through the batches until no swap lowers the cost, for up to `max_iter` rounds."""
         count, settled = len(self._table.batches), 0
         for step in range(max_iter * count):
             rounds, number = divmod(step, count)
             batch = self._table.batches[number]
-            distances = self._table.to_batch(batch)
+            distances = self._table.to(batch)
             if number == 0 or self._limit is not None:
                 self._find_remote_rows()
             settled += 1
@@ -48,7 +48,7 @@ class Swaps:
     def _find_remote_rows(self) -> None:
         rows, first = self._table.rows, self._nearest.first
         limit = remote_limit(rows, first)
-        # Nearer rows than these leave the slack far below any gain that matters.
+        # Nearer rows than these leave the margin far below any gain that matters.
         self._limit = limit if bool(rows.xp.any(first > _HARMLESS * limit)) else None
 
     def _swap_best(self, distances: Array, start: int) -> bool:
@@ -57,17 +57,17 @@ class Swaps:
         xp, (labels, first, _, second) = rows.xp, self._nearest
         cost, compared = self.cost, distances
         if self._limit is not None:
-            # The slack for a remote row's rounding would hide the gains of all the other rows. So
-            # its rounding is removed instead, and it adds little to the slack.
+            # The margin for a remote row's rounding would hide the gains of all the other rows. So
+            # its rounding is removed instead, and it adds little to the margin.
             cost, own = rows.weighted_sum(xp.minimum(first, self._limit)), first[:, None]
-            is_same = (own > self._limit) & (xp.abs(distances - own) <= NOISE * own)
+            is_same = (own > self._limit) & (xp.abs(distances - own) <= TOLERANCE * own)
             compared = xp.where(is_same, own, distances)
         changes = self._ops.swap_changes(compared, labels, first, second, rows.weights, k)
         changes = xp.reshape(changes.T, (-1,))
-        slack = xp.maximum(cost, -xp.min(changes)) * NOISE
-        # The best must gain twice the slack, so that its equals gain for certain too.
+        margin = xp.maximum(cost, -xp.min(changes)) * TOLERANCE
+        # The best must gain twice the margin, so that its equals gain for certain too.
         best = int(
-            to_host(xp.where(xp.min(changes) < -2 * slack, first_least(changes, slack), -1))[0]
+            to_host(xp.where(xp.min(changes) < -2 * margin, first_least(changes, margin), -1))[0]
         )
         if best < 0:
             return False

@@ -24,6 +24,7 @@ from covey.partition.mixture.block_sums import (
 from covey.partition.mixture.covariances import COVARIANCE_TYPES, CovarianceType
 from covey.partition.mixture.em import EM, Mixture, Run
 from covey.partition.mixture.init import START_METHODS, complete_starts, read_start
+from covey.partition.ties import TOLERANCE
 
 
 class GaussianMixture(DensityMixin, Estimator):
@@ -95,7 +96,7 @@ class GaussianMixture(DensityMixin, Estimator):
     n_iter_: int
     lower_bound_: float
     lower_bounds_: list[float]
-    _kind: CovarianceType
+    _covariance_type: CovarianceType
 
     def __init__(
         self,
@@ -192,7 +193,7 @@ class GaussianMixture(DensityMixin, Estimator):
                 n_iter_=len(best.bounds),
                 lower_bound_=best.bounds[-1] if best.bounds else bound,
                 lower_bounds_=best.bounds,
-                _kind=kind,
+                _covariance_type=kind,
             )
         return self
 
@@ -202,17 +203,17 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """The int32 index of each row's likeliest component, with ties to the lowest."""
-        with self._read_new(X) as (rows, gaussians):
+        with self._read_with_gaussians(X) as (rows, gaussians):
             return rows.to_output(rows.map_concat(labels_of, gaussians))
 
     def predict_proba(self, X: Any) -> Array:
         """Each component's probability for each row: float32 if `X` is, and otherwise float64."""
-        with self._read_new(X) as (rows, gaussians):
+        with self._read_with_gaussians(X) as (rows, gaussians):
             return rows.table(probabilities_of, self.means_.shape[0], gaussians)
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the mixture's density at each row, as float64."""
-        with self._read_new(X) as (rows, gaussians):
+        with self._read_with_gaussians(X) as (rows, gaussians):
             return rows.to_output(rows.map_concat(log_densities_of, gaussians))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -244,14 +245,17 @@ class GaussianMixture(DensityMixin, Estimator):
         weights, means, covariances = map(to_host, (self.weights_, self.means_, self.covariances_))
         host, counts = namespace(means), generator.multinomial(n, weights / weights.sum())
         noises = (generator.standard_normal((count, means.shape[1])) for count in counts)
-        parts = [means[j] + self._kind.colored(z, covariances, j) for j, z in enumerate(noises)]
+        parts = [
+            means[j] + self._covariance_type.colored(z, covariances, j)
+            for j, z in enumerate(noises)
+        ]
         labels = host.repeat(host.arange(len(counts), dtype=host.int32), counts)
         home = namespace(self.means_), self.means_.device
         return move(host.concat(parts), *home), move(labels, *home)
 
     def _n_parameters(self) -> int:
         k, d = self.means_.shape
-        return self._kind.free_parameters(k, d) + k * d + k - 1
+        return self._covariance_type.free_parameters(k, d) + k * d + k - 1
 
     def _ridge(self) -> float | None:
         if isinstance(self.reg_covar, str):
@@ -265,28 +269,25 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _warm_start(self, X: Any, rows: Rows, k: int, kind: CovarianceType) -> Mixture:
         self._check_columns(X, rows)
-        if (k, kind) != (self.means_.shape[0], self._kind):
+        if (k, kind) != (self.means_.shape[0], self._covariance_type):
             raise ValueError("warm_start needs the last fit's n_components and covariance_type.")
         return self._mixture(rows)
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The sum over the rows, and how many they stand for."""
-        with self._read_new(X, sample_weight) as (rows, gaussians):
+        with self._read_with_gaussians(X, sample_weight) as (rows, gaussians):
             count = rows.n if rows.weights is None else rows.xp.sum(rows.weights)
             return float(rows.map_sum(log_likelihood_of, gaussians)), float(count)
 
     @contextmanager
-    def _read_new(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Rows, Gaussians]]:
-        """Rows for the fitted model, and its components beside them."""
-        self._check_fitted()
-        with read_rows(
-            X, sample_weight, job=Job.MIXTURES, device=self.device, in_blocks=True
-        ) as rows:
-            self._check_columns(X, rows)
+    def _read_with_gaussians(
+        self, X: Any, sample_weight: Any = None
+    ) -> Iterator[tuple[Rows, Gaussians]]:
+        with self._read_new(X, sample_weight, Job.MIXTURES) as rows:
             weights, means, _, factors = self._mixture(rows)
-            yield rows, self._kind.gaussians(weights, means, factors)
+            yield rows, self._covariance_type.gaussians(weights, means, factors)
 
 
 def _likelier(best: Run, other: Run) -> Run:
     """A later run must win by more than rounding error."""
-    return other if other.bounds and other.bounds[-1] > best.bounds[-1] + 1e-10 else best
+    return other if other.bounds and other.bounds[-1] > best.bounds[-1] + TOLERANCE else best

@@ -68,8 +68,8 @@ def sparse_graph(affinity: sparse.csr_matrix, rows: Rows) -> Graph:
 
 def dense_graph(affinity: Array, rows: Rows, kept: Array | None = None) -> Graph:
     """The graph of a symmetric matrix on the rows' device, or of its `kept` rows. It is copied."""
-    xp, n, nodes = rows.xp, rows.n, rows.arange(rows.n)
-    blocks = list(row_blocks(affinity, n, n))
+    xp, n = rows.xp, (affinity if kept is None else kept).shape[0]
+    nodes, blocks = rows.arange(n), list(row_blocks(affinity, n, n))
     links = xp.empty((n, n), dtype=xp.float64, device=rows.device)
     for block in blocks:
         part = affinity[block, :] if kept is None else affinity[kept[block, None], kept[None, :]]
