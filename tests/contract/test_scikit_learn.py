@@ -78,12 +78,14 @@ def test_a_grid_search(kind):
         return covey.metrics.adjusted_rand_score(y, found)
 
     poor = {"n_clusters": 1, "n_components": 1, "eps": 1e3, "t2": 1e3, "min_cluster_size": 40}
-    poor["prototypes_per_class"] = 1
+    # Prototypes far from all the rows never learn.
+    poor |= {"init": np.array([[0.0, 0, 0], [1e6, 0, 0], [0, 1e6, 0]])} if kind is covey.LVQ else {}
     name = next(name for name in poor if name in parameters(kind))
     model, everything = make(kind), np.arange(len(X))
     grid = {name: [poor[name], getattr(model, name)]}
     search = GridSearchCV(model, grid, scoring=score, cv=[(everything, everything)]).fit(X, Y)
-    assert search.best_score_ == 1 and getattr(search.best_estimator_, name) == getattr(model, name)
+    assert search.cv_results_["mean_test_score"][0] < search.best_score_ == 1
+    assert getattr(search.best_estimator_, name) == getattr(model, name)
 
 
 @each()
@@ -128,7 +130,8 @@ def test_scikit_learns_parameters_are_accepted(kind):
 @each(peer_of)
 def test_scikit_learns_options_are_accepted(kind):
     for name, options in options_of(peer_of(kind)).items():
-        assert set(options) <= set(options_of(kind).get(name, options))
+        for option in options:
+            fit(make(kind, **{name: option}), X)
 
 
 @each(peer_of)

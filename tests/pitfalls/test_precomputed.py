@@ -97,3 +97,22 @@ def test_a_remote_row_excuses_no_bad_entry(backend, place, value, call, message)
     D[place] = value
     with pytest.raises(ValueError, match=message):
         CALLS[call](backend.array(D))
+
+
+@each_call
+def test_small_negated_distances_are_refused(call):
+    with pytest.raises(ValueError, match="Negative values"):
+        call(-1e-8 * cdist(TWO, TWO))
+
+
+@pytest.mark.parametrize("kind", [covey.DBSCAN, covey.HDBSCAN, covey.KMedoids])
+def test_a_triangle_predicts_as_it_fits(backend, kind):
+    triangle = backend.array(np.triu(cdist(TWO, TWO)))
+    model = kind(**PRECOMPUTED).fit(triangle)
+    assert_array_equal(host(model.predict(triangle)), host(model.labels_))
+    assert_array_equal(host(covey.pairwise_distances(triangle, **PRECOMPUTED)), host(triangle))
+
+
+def test_a_zero_in_new_distances_makes_no_triangle():
+    model = covey.KMedoids(2, init=[0, 1], **PRECOMPUTED).fit([[0, 3], [3, 0]])
+    assert_array_equal(model.transform([[1, 2], [0, 3]]), [[1, 2], [0, 3]])

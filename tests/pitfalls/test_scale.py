@@ -6,6 +6,7 @@ import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import covey
@@ -201,6 +202,17 @@ def test_a_medoid_is_central_beside_more_remote_rows_than_medoids(backend, far, 
 def test_canopies_beside_remote_rows(backend, remote, step):
     labels = host(covey.Canopy().fit(backend.array(with_rows(CLEAN, *remote)[::step])).labels_)
     assert adjusted_rand_score(labels[::step], appended(*range(3, 3 + len(remote)))) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_far_group_shatters_no_canopy(seed):
+    X, truth = make_blobs([1000, 30], centers=[[0, 0], [100, 0]], random_state=seed)
+    assert adjusted_rand_score(covey.Canopy().fit_predict(X), truth) == 1
+
+
+def test_canopies_within_far_groups():
+    X = make_blobs(3000, centers=[[0, 0], [12, 0], [0, 12], [12, 12]], random_state=0)[0]
+    assert covey.Canopy().fit(np.r_[X, X + 1e4]).n_clusters_ == 8
 
 
 def test_canopies_in_far_groups(backend):

@@ -187,6 +187,12 @@ def test_only_the_first_duplicates_are_searched(backend, d):
     assert_array_equal(host(found), np.argsort(cdist(queries, X), kind="stable")[:, :5])
 
 
+@pytest.mark.parametrize("period", [2, 20, 32])
+def test_periodic_duplicates_are_found(period):
+    with read_rows(np.tile(normal(period), (2000, 1)), job=Job.SEARCHES) as rows:
+        assert_array_equal(first_duplicates(rows, EUCLIDEAN, rows.arange(rows.n), 1), range(period))
+
+
 def test_predict_near_many_duplicates(monkeypatch):
     X, nearest, searched = normal(3000), cpu.nearest, []
     X[:1500] = 0

@@ -166,3 +166,17 @@ def test_thousands_of_components_join_in_few_passes(monkeypatch, method):
         model.fit(X)
     assert len(passes) < 15
     assert_allclose(model.distances_, hierarchy.linkage(X, method)[:, 2], rtol=1e-6, atol=1e-14)
+
+
+def test_a_thin_spot_does_not_outrank_a_component():
+    moons = make_moons(1000, noise=0.05, random_state=0)[0]
+    X = np.r_[moons, np.random.default_rng(0).normal(5, 0.1, (30, 2))]
+    labels = SpectralClustering(3, random_state=0).fit_predict(X)
+    assert sorted(np.bincount(labels)) == [30, 500, 500]
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_a_cluster_that_rounds_to_one_row(data_folder, scale):
+    hepta = np.load(data_folder / "labelled" / "hepta.npz")
+    labels = SpectralClustering(7, random_state=0).fit_predict(np.round(scale * hepta["X"]))
+    assert adjusted_rand_score(labels, hepta["y"]) == 1

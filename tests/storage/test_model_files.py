@@ -1,5 +1,6 @@
 """covey's model file: old ones open, bad ones are named, and a save is all or nothing."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -14,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covey
 from covey.ops.arrays import gpu_name
-from tests.contract.cases import assert_same_bits, each, rows
+from covey.storage.schema import ATTRIBUTES, RECORDS
+from tests.contract.cases import assert_same_bits, each, fit, make, rows
 from tests.models.make import FOLDER, record
 
 X = rows()[0]
@@ -45,6 +47,32 @@ def test_a_version_1_file_opens(kind):
         assert {name: found[part][name] for name in stored[part]} == stored[part]
     for name, result in stored["results"].items():
         assert_allclose(found["results"][name], result, rtol=1e-9, atol=1e-300)
+
+
+@each()
+def test_every_private_attribute_has_a_name_in_the_format(kind):
+    private = {name for name in vars(fit(make(kind), X)) if name.startswith("_")}
+    assert private <= set(ATTRIBUTES.values())
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_every_field_has_a_name_in_the_format(name):
+    kind, names = RECORDS[name]
+    if dataclasses.is_dataclass(kind):
+        fields = [field.name for field in dataclasses.fields(kind)]
+    else:
+        fields = getattr(kind, "_fields", None) or kind.__members__
+    assert sorted(names.values()) == sorted(fields)
+
+
+def test_renamed_internals_keep_their_version_1_names(tmp_path):
+    model = covey.HDBSCAN(metric="precomputed").fit(covey.pairwise_distances(X))
+    covey.save(model, tmp_path / "model")
+    text = zipfile.ZipFile(tmp_path / "model").read("model.json").decode()
+    assert all(f'"{name}"' in text for name in ("_model", "Model", "GIVEN"))
+    assert_array_equal(
+        covey.load(tmp_path / "model").predict(covey.pairwise_distances(X)), model.labels_
+    )
 
 
 @pytest.mark.parametrize("name", ["model", "model.npz", "a model.tar.gz"])

@@ -42,8 +42,8 @@ class Part(NamedTuple):
 class Source(Protocol):
     """Where the chunks are, and who computes on them.
 
-    `function` is called as ``function(part.load(chunk), *args)``. The block comes with the notes
-    that earlier calls left under `key`, if they still exist.
+    `function` is called as ``function(part.load(chunk), *args)``. The block comes with the cache
+    that earlier calls left under `key`, if it still exists.
     """
 
     bounds: np.ndarray  # chunk i is the rows from bounds[i] to bounds[i + 1]
@@ -68,7 +68,7 @@ class Source(Protocol):
         """The parts' chunks, brought here one after another."""
 
     def close(self) -> None:
-        """Forget all notes."""
+        """Forget all caches."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Blocks(Rows):
         return self.source.join(*self._plan(), function, args, like)
 
     @property
-    def is_spread(self) -> bool:
+    def is_distributed(self) -> bool:
         return hasattr(self.source, "tasks")
 
     def blocks(self) -> Iterator[Rows]:
@@ -131,7 +131,7 @@ class Blocks(Rows):
         return [part.first for part in self._plan()[0]]
 
     def checked(self, name: str) -> "Blocks":
-        """These rows with their true extent, after a pass that refuses bad values."""
+        """These rows with their true value range, after a pass that refuses bad values."""
         return replace(
             self, value_range=reduce(ValueRange.including, self.map(_checked_value_range, name))
         )
@@ -148,7 +148,7 @@ class Blocks(Rows):
             for chunk in np.flatnonzero(np.diff(firsts)):
                 span = slice(int(firsts[chunk]), int(firsts[chunk + 1]))
                 kept = None if self.kept is None else self.kept[span] - bounds[chunk]
-                # The notes of all the blocks together may take half of the budget.
+                # The caches of all the blocks together may take half of the budget.
                 share = (span.stop - span.start) / self.n / 2
                 own = None if weights is None else weights[span]
                 parts.append(self._part(int(chunk), kept, span.start, share, own))

@@ -62,14 +62,14 @@ def find_groups(labels: Array, name: str) -> Groups:
 
 
 def read_groups(labels: Any, rows: Rows) -> Groups:
-    """The groups that a user's labels make of `rows`, beside them."""
+    """The groups that a user's labels make of `rows`, on their device."""
     array = as_labels(labels, "labels")
     if array.shape[0] != rows.n:
         raise ValueError(f"X has {rows.n} rows, but there are {array.shape[0]} labels.")
-    return groups_beside(array, "labels", rows.arange(0))
+    return groups_on_device(array, "labels", rows.arange(0))
 
 
-def groups_beside(labels: Array, name: str, like: Array) -> Groups:
+def groups_on_device(labels: Array, name: str, like: Array) -> Groups:
     """`find_groups`, on the device of `like`."""
     xp, device = namespace(like), compat.device(like)
     if isinstance(labels, np.ndarray):

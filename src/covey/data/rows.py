@@ -46,7 +46,7 @@ class Rows:
     home: tuple[Any, Any]  # the namespace and device of the user's input
     single: bool = False  # whether that was float32, which large results then are too
     weights: Array | None = None
-    # For a block: where it starts, and the part of the memory budget that its notes may take.
+    # For a block: where it starts, and the part of the memory budget that its cache may take.
     first: int = 0
     share: float = 1.0
     cache: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
@@ -109,12 +109,12 @@ class Rows:
     def table(self, function: Callable[..., Any], width: int, *args: Any) -> Array:
         """`map_concat` as a result of `width` floats a row. `function` takes their type last."""
         dtype = self.xp.float32 if self.single else self.xp.float64
-        if not self.is_spread:
+        if not self.is_distributed:
             self.check_room(self.n * width, dtype, "Give a block of X at a time")
         return self.to_output(self.map_concat(function, *args, dtype))
 
     @property
-    def is_spread(self) -> bool:
+    def is_distributed(self) -> bool:
         """Whether `map_concat` leaves its results on Dask's workers."""
         return False
 
@@ -210,7 +210,7 @@ def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:
 
 
 def read_array(values: Any, rows: Rows, name: str, shape: tuple[int | None, ...]) -> Array:
-    """Check a user's further array, and give it as float64 beside `rows`.
+    """Check a user's further array, and give it as float64 on the rows' device.
 
     None in `shape` stands for any length but 0.
     """

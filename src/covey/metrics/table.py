@@ -9,7 +9,7 @@ import array_api_compat as compat
 from scipy import sparse
 
 from covey.data.containers import as_array
-from covey.data.labels import as_labels, find_groups, groups_beside, tally
+from covey.data.labels import as_labels, find_groups, groups_on_device, tally
 from covey.data.rows import check_shape
 from covey.ops import Array, namespace
 from covey.ops.arrays import current_device, move, to_working_device
@@ -64,10 +64,10 @@ def read_table(labels_true: Any, labels_pred: Any) -> Iterator[Table]:
     with current_device(like):
         if leader is true:
             classes = find_groups(like, "labels_true")
-            clusters = groups_beside(pred, "labels_pred", classes.codes)
+            clusters = groups_on_device(pred, "labels_pred", classes.codes)
         else:
             clusters = find_groups(like, "labels_pred")
-            classes = groups_beside(true, "labels_true", clusters.codes)
+            classes = groups_on_device(true, "labels_true", clusters.codes)
         cells, counts = tally(classes.codes * clusters.k + clusters.codes)
         places = cells // clusters.k, cells % clusters.k
         yield Table(*places, counts, classes.sizes, clusters.sizes, n, home)

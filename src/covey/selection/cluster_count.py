@@ -121,7 +121,9 @@ def select_k(
     settings = template.get_params()
     metric = settings.get("metric", metric or "euclidean")
     if metric == "precomputed":
-        raise ParameterError("select_k needs rows. Score given distances with silhouette_score.")
+        raise ParameterError(
+            "select_k needs rows. Score precomputed distances with silhouette_score."
+        )
     params, p = settings.get("metric_params"), settings.get("p")
     with read_space(X, metric, params, job=Job.MATRICES, device=device, p=p) as (data, space):
         check_cluster_count(ks[-1], data, "k")

@@ -1,6 +1,6 @@
 """The graph of nearest neighbors, in which equal rows are one node.
 
-Otherwise copies would fill each other's lists, and every repeated row would be a component.
+Otherwise duplicates would fill each other's lists, and every repeated row would be a component.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from covey.distances.neighbors import search_own_rows
 from covey.distances.space import Space
 from covey.ops import Finish, Term, to_host
 
-_GAP = 3.0  # a link's length, over that of the longest in a nearby list
+_GAP = 2.0  # a link's length, over that of the longest in a nearby list
 
 
 class Lists(NamedTuple):
@@ -52,7 +52,7 @@ def neighbor_affinity(
     if m == space.n:
         links = neighbor_graph(halves, indices, m)
         return (matrix := links + links.T), matrix, None
-    # Copies that could fill a list need no link across a gap, just as a tight group has none.
+    # Duplicates that could fill a list get no link across a gap, just as a tight group has none.
     distance = space.distance
     gap = _GAP**2 if distance.term == Term.SQUARED and distance.finish == Finish.NONE else _GAP
     longest = gap * distances[indices, -1].min(axis=1, keepdims=True)

@@ -20,6 +20,8 @@ _SMALL = 0.1  # a component, as a share of the mean size of a cluster
 # The share of the eigenvectors' variance that may stay within clusters. Across a bottleneck they
 # are nearly steps. Halving an even strip, the best cut that has none, leaves 1 - 8 / pi^2 = 0.19.
 _CLEAR_CUT = 0.15
+# The same where the components alone make the clusters. A thin spot can reach 0.13 by chance.
+_VERY_CLEAR_CUT = 0.1
 _MOST_RETRIES = 4
 
 
@@ -110,6 +112,7 @@ class Partitioner:
         """
         xp = data.xp
         found, least = self._embed(graph, large, data), max(large, self.k - small)
+        most = _VERY_CLEAR_CUT if large + small == self.k else _CLEAR_CUT
         for taken in range(self.k, least - 1, -1):
             width = max(found.values.shape[0] - (self.k - taken), large + 1)
             if taken == large:
@@ -117,7 +120,7 @@ class Partitioner:
                 break
             vectors = found.vectors[:, :width]
             labels = assign(self.method, vectors, taken, self.runs, data, self.random)
-            if _share_within(vectors[:, large : min(taken, width)], labels, graph) < _CLEAR_CUT:
+            if _share_within(vectors[:, large : min(taken, width)], labels, graph) < most:
                 break
         return labels, found._replace(values=found.values[:width]), taken
 

@@ -42,8 +42,8 @@ class Job(NamedTuple):
 
 
 @dataclass
-class _Caches:
-    """What a block remembers from its last centers."""
+class _BlockCache:
+    """What a block keeps from its last assignment."""
 
     name: str
     assigner: Assigner
@@ -55,10 +55,12 @@ class _Caches:
 def block_labels(block: Rows, job: Job, centers: Array) -> Array:
     cache = block.cache.get("lloyd")
     if cache is None or cache.name != job.name:
-        block.cache["lloyd"] = cache = None  # the old bounds go before the new ones come
+        block.cache["lloyd"] = cache = (
+            None  # frees the old bounds before the new ones are allocated
+        )
         with config_context(memory_budget=1 + get_config().memory_budget * block.share):
             assigner = block.ops.assigner(block.X, centers.shape[0], job.value_range)
-        block.cache["lloyd"] = cache = _Caches(job.name, assigner)
+        block.cache["lloyd"] = cache = _BlockCache(job.name, assigner)
     if cache.centers is not centers:
         cache.centers, cache.labels = centers, cache.assigner.assign(block.X, centers)
     return cache.labels
@@ -98,7 +100,7 @@ def _relative(shifts: Array, scales: Array) -> Array:
 
 
 def _rounded_once(means: Means, sums: Array, old: Array) -> Means:
-    """`means` without the rounding of their totals, so that copies of a fill value cost nothing."""
+    """`means` without the rounding of their totals, so that rows of one fill value add no cost."""
     xp, weights = namespace(sums), means.weights[:, None]
     # Dekker's product: `product + error` is exactly the centers times their weights.
     (a, b), (c, d) = _high_and_low(means.centers), _high_and_low(weights)

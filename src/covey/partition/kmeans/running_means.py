@@ -39,9 +39,9 @@ class RunningMeans:
         return squares
 
     def reassign(self, batch: Rows, squares: Array, ratio: float, give_up: bool = False) -> None:
-        """Move starved centers to places among the rows of `batch`, where that pays.
+        """Move low-count centers to points among the rows of `batch`, where that lowers the cost.
 
-        A center is starved if its count is below `ratio` times the largest. Giving its rows, and
+        A count is low if it is below `ratio` times the largest. Giving its rows, and
         one more, to the next center must cost less than the move saves. So the center of a rare,
         remote cluster stays. With `give_up`, a center that has had no row for long costs nothing.
         """
@@ -84,7 +84,8 @@ class RunningMeans:
         places = xp.concat([far, unit_length(splits) if self._spherical else splits])
         nearest = ops.nearest_center(batch.X, places, self._value_range)
         left = ops.paired_squares(batch.X, places, nearest)
-        # Other rows stand for their share of all those seen. A place's own may be a lone outlier.
+        # Other rows stand for their share of all those seen. A candidate's own row may be a lone
+        # outlier.
         share = xp.sum(self.counts) / (unit * batch.n)
         saved = (squares - xp.minimum(left, squares)) * xp.where(left > 0, share, 1.0)
         gains = sums_by_group(batch, saved, batch.weights, nearest, places.shape[0])[0]

@@ -96,7 +96,7 @@ class EM:
     def _estimate(
         self, sums_about: Callable[[Array], Sums], origins: Array, finite: Array
     ) -> tuple[Mixture, float]:
-        """The M step and the mean log likelihood. `finite` is not so after a collapse."""
+        """The M step and the mean log likelihood. `finite` is not finite if a component collapsed."""
         xp = namespace(origins)
         for _ in range(_MOST_PASSES):
             sums = sums_about(origins)

@@ -6,7 +6,7 @@ the device. The block is then rotated onto its Ritz vectors. Being a block, it f
 eigenvalues, which nearly disconnected graphs are full of.
 
 The degrees that it needs grow with the graph's diameter. So on a long graph it starts from the
-result of a multilevel descent, and then it mostly has only to confirm that.
+result of LOBPCG with a multigrid preconditioner, and then it mostly has only to confirm that.
 """
 
 import math
@@ -28,7 +28,7 @@ _SHARE_OF_GAP = 1e-3
 _MOST_GAIN, _LEAST_GAIN = 13.0, 3.0
 _FIRST_DEGREE = 8
 _FAINT, _SETTLED = 1e-2, 0.9
-# A descent repays its dense products on a graph of this many hops, and one more for each vector.
+# LOBPCG repays its dense products on a graph of this many hops, and one more for each vector.
 _LEAST_HOPS = 16
 _FEWEST_STEPS, _MOST_STEPS = 8, 60
 
@@ -93,9 +93,10 @@ def top_eigenpairs(
             return solve(scales, 0)
         descent = descend(graph.multiply, inverse, random.uniform(rows, n, width) - 0.5, known)
         block, spent = _follow(islice(descent, steps), count, limits, tick)
-        del descent, inverse  # their memory
+        del descent, inverse  # frees their memory
         return _iterate(graph, block, known, count, limits, spent, tick)
-    # But that start would hide an eigenvector that lies on outliers, so a level one looks first.
+    # But that start would hide an eigenvector that lies on outliers, so a uniform start is tried
+    # first.
     first = solve(1.0, 0)
     if not first.converged:
         return first
@@ -106,7 +107,7 @@ def top_eigenpairs(
 def _follow(
     descent: Iterator[Step], count: int, limits: Limits, tick: Callable[[int], object]
 ) -> tuple[Array, int]:
-    """The first vectors of a descent that are good enough, or its last, and the products spent."""
+    """The first LOBPCG vectors that are good enough, or its last, and the products spent."""
     products, edge = PRODUCTS_TO_START, math.inf
     for step in descent:
         products += PRODUCTS_PER_STEP
@@ -142,7 +143,7 @@ def _iterate(
                 values[:count], block[:, :count], products, residual, residual <= goal
             )
         degree = min(2 * degree, most_products - products - 1)
-        # If the block lies within one knot of eigenvalues, a cut at its edge would gain nothing.
+        # If the block lies within one cluster of eigenvalues, a cut at its edge would gain nothing.
         margin = (last - lowest) * min(0.5, (_LEAST_GAIN / degree) ** 2 / 4)
         cut = max(min(edge, last - margin), lowest + (last - lowest) / 8)
         center, radius = (cut + lowest) / 2, (cut - lowest) / 2

@@ -1,4 +1,4 @@
-"""Nearly exact eigenvectors in a few steps, given a rough inverse of the Laplacian.
+"""Nearly exact eigenvectors in a few steps, given a preconditioner for the Laplacian.
 
 This is Knyazev's LOBPCG, with the orthonormal basis of Duersch, Shao, Yang and Gu. It works with
 the Laplacian, whose tiny eigenvalues would lose their digits beside the operator's 1.
@@ -31,7 +31,8 @@ def descend(multiply: Product, inverse: Multilevel, block: Array, known: Array) 
     """
     xp, width, fixed = namespace(block), block.shape[1], known.shape[1]
     block = _smoothed(block, inverse, known)
-    # The basis is `known`, the vectors, and their last moves. `energies` is the Laplacian in it.
+    # The basis is `known`, the vectors, and their last search directions. `energies` is the
+    # Laplacian projected on it.
     basis, energies = known, xp.zeros((fixed, fixed), dtype=xp.float64, device=block.device)
     while True:
         block -= basis @ (basis.T @ block)
@@ -64,7 +65,7 @@ def _step(
     whole = xp.concat([xp.concat([energies, side], axis=1), xp.concat([side.T, corner], axis=1)])
     values, axes = xp.linalg.eigh(whole[fixed:, fixed:])
     kept = [identity[:, :fixed], identity[:, fixed:] @ axes[:, :width]]
-    if size > fixed:  # the moves span the part of the old vectors that the new ones leave out
+    if size > fixed:  # the directions span the part of the old vectors that the new ones leave out
         turn = xp.linalg.svd(axes[:width, width:], full_matrices=False)[2]
         kept.append(identity[:, fixed:] @ axes[:, width:] @ turn.T)
     chosen = xp.concat(kept, axis=1)
@@ -79,7 +80,7 @@ def _smoothed(noise: Array, inverse: Multilevel, known: Array) -> Array:
     for _ in range(2):
         block -= known @ (known.T @ block)
         inverse.solve(block)
-    # Some noise is kept, lest one tiny eigenvalue turn every column into the same vector.
+    # Some noise is kept, or one tiny eigenvalue would turn every column into the same vector.
     block += noise * (_NOISE * _lengths(block) / _lengths(noise))
     return block
 
