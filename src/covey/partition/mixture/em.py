@@ -96,7 +96,7 @@ class EM:
     def _estimate(
         self, sums_about: Callable[[Array], Sums], origins: Array, finite: Array
     ) -> tuple[Mixture, float]:
-        """The M step and the mean log likelihood. `finite` is not finite if a component collapsed."""
+        """The M step and the mean log likelihood. A collapse makes `finite` NaN or infinite."""
         xp = namespace(origins)
         for _ in range(_MOST_PASSES):
             sums = sums_about(origins)
