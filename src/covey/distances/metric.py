@@ -87,6 +87,11 @@ def is_precomputed(metric: Any) -> bool:
     return isinstance(metric, str) and metric == PRECOMPUTED.name
 
 
+def require_coordinates(metric: Any, what: str) -> None:
+    if is_precomputed(metric):
+        raise ParameterError(f"{what} needs rows of coordinates, not metric='precomputed'.")
+
+
 def settle_metric(
     metric: Any, params: Any, *samples: Rows, p: Any = None, symmetric_for: str | None = None
 ) -> Metric:

@@ -12,6 +12,7 @@ from covey.data import Rows
 from covey.distances.equal_rows import EqualRows
 from covey.distances.metric import PRECOMPUTED, Metric
 from covey.distances.space import ALL, Selection, Space, sum_blocks
+from covey.distances.validation import rounding_error
 from covey.ops import Array, Job, portable
 from covey.ops.arrays import row_blocks
 from covey.ops.contracts import Searches, SearchIndex
@@ -42,6 +43,12 @@ class Precomputed(Space):
     @property
     def is_one_set(self) -> bool:
         return self.columns is None
+
+    def check_zero_diagonal(self) -> None:
+        xp, diagonal = self.rows.xp, self.rows.xp.linalg.diagonal(self.rows.X)
+        if float(xp.max(diagonal)) > rounding_error(self.rows):
+            row = int(xp.argmax(diagonal))
+            raise ValueError(f"A precomputed matrix needs a zero diagonal. See row {row}.")
 
     def subset(self, indices: Array) -> Self:
         rows = self.rows.take(indices)

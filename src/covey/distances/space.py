@@ -105,6 +105,9 @@ class Space(ABC):
     def nearest_distinct(self, equal: EqualRows, k: int) -> tuple[Array, Array]:
         """`nearest`, from and to the sets of equal rows."""
 
+    def check_zero_diagonal(self) -> None:  # noqa: B027
+        """Refuse a row that is not at 0 from itself, which coordinates always are."""
+
     def with_weights(self, weights: Array | None) -> Self:
         return replace(self, rows=replace(self.rows, weights=weights))
 

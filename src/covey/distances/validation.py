@@ -50,7 +50,7 @@ def with_both_triangles(rows: Rows) -> Rows:
             bool(xp.any(xp.tril(matrix[block, :], k=block.start - 1) != 0))
             for block in row_blocks(X, n, n)
         ):
-            is_mirrored = _largest_diagonal(rows) <= rounding_error(rows)
+            is_mirrored = float(xp.max(xp.linalg.diagonal(X))) <= rounding_error(rows)
             return replace(rows, X=rows.to_device(xp.maximum(X, X.T))) if is_mirrored else rows
     return rows
 
@@ -64,16 +64,6 @@ def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
     gap = float(backend_for_distances(rows.X, Job.SEARCHES).asymmetry(rows.X, _ROUNDING))
     if gap > 0 and gap > rounding_error(rows):
         raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
-
-
-def check_zero_diagonal(rows: Rows) -> None:
-    if _largest_diagonal(rows) > rounding_error(rows):
-        row = int(rows.xp.argmax(rows.xp.linalg.diagonal(rows.X)))
-        raise ValueError(f"A precomputed matrix needs a zero diagonal. See row {row}.")
-
-
-def _largest_diagonal(rows: Rows) -> float:
-    return float(rows.xp.max(rows.xp.linalg.diagonal(rows.X)))
 
 
 def rounding_error(rows: Rows) -> float:

@@ -9,7 +9,6 @@ from covey.data import Random, Rows
 from covey.data.labels import Groups, find_groups, read_groups
 from covey.distances.reading import read_space
 from covey.distances.space import Space
-from covey.distances.validation import check_zero_diagonal
 from covey.metrics.centroids import check_scorable
 from covey.ops import Array, Job, namespace
 from covey.ops.arrays import row_blocks
@@ -117,8 +116,7 @@ def _read(
         data,
         space,
     ):
-        if space.metric.is_precomputed:
-            check_zero_diagonal(data)
+        space.check_zero_diagonal()
         yield space, read_groups(labels, data)
 
 

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from covey.data import Random, Rows
 from covey.data.labels import read_groups
+from covey.distances.metric import require_coordinates
 from covey.distances.reading import read_space
 from covey.estimator import check_cluster_count
 from covey.metrics.centroids import Scatter, is_scorable
@@ -120,10 +121,7 @@ def select_k(
     template, count_name = _prepare(estimator, metric, random_state, device)
     settings = template.get_params()
     metric = settings.get("metric", metric or "euclidean")
-    if metric == "precomputed":
-        raise ParameterError(
-            "select_k needs rows. Score precomputed distances with silhouette_score."
-        )
+    require_coordinates(metric, "select_k")
     params, p = settings.get("metric_params"), settings.get("p")
     with read_space(X, metric, params, job=Job.MATRICES, device=device, p=p) as (data, space):
         check_cluster_count(ks[-1], data, "k")

@@ -60,7 +60,7 @@ class Affinity:
         if self.metric != "euclidean" and self.kind != "nearest_neighbors":
             raise ParameterError(f"metric={self.metric!r} needs affinity='nearest_neighbors'.")
         if self.kind == "precomputed_nearest_neighbors":
-            self.metric = "precomputed"
+            self.kind, self.metric = "nearest_neighbors", "precomputed"
 
     @contextmanager
     def read(self, X: Any, device: Any, n_clusters: int) -> Iterator[tuple[Rows, Built]]:
@@ -78,8 +78,8 @@ class Affinity:
             data,
             space,
         ):
-            is_graph = self.kind in ("nearest_neighbors", "precomputed_nearest_neighbors")
-            yield data, (self._by_neighbors if is_graph else self._by_kernel)(space, n_clusters)
+            build = self._by_neighbors if self.kind == "nearest_neighbors" else self._by_kernel
+            yield data, build(space, n_clusters)
 
     def _by_neighbors(self, space: Space, n_clusters: int) -> Built:
         matrix, links, nodes = neighbor_affinity(space, self.k, n_clusters)

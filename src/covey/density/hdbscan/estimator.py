@@ -16,12 +16,13 @@ from covey.density.hdbscan.membership import (
     strengths_of,
 )
 from covey.density.hdbscan.reachability import reachability_tree
+from covey.distances.metric import require_coordinates
 from covey.distances.reading import Targets, read_space
 from covey.estimator import Estimator
 from covey.graphs.linkage_matrix import labels_after
 from covey.ops import Array, Job, namespace
 from covey.ops.arrays import move
-from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
+from covey.parameters import check_choice, check_flag, check_integer, check_number
 
 
 class HDBSCAN(ClusterMixin, Estimator):
@@ -256,8 +257,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         check_integer("leaf_size", self.leaf_size, at_least=1)
         if self.store_centers is not None:
             check_choice("store_centers", self.store_centers, ("centroid", "medoid", "both"))
-            if self.metric == "precomputed":
-                raise ParameterError("store_centers needs rows, not metric='precomputed'.")
+            require_coordinates(self.metric, "store_centers")
         most, method = self.max_cluster_size, self.cluster_selection_method
         rule = (
             check_choice("cluster_selection_method", method, ("eom", "leaf")) == "eom",

@@ -6,13 +6,13 @@ from typing import Any, Self
 from sklearn.base import ClusterMixin
 
 from covey.density.mdca.seeds import basic_clusters, joined
-from covey.distances.metric import is_precomputed
+from covey.distances.metric import require_coordinates
 from covey.distances.reading import read_space
 from covey.estimator import Estimator
 from covey.labels import numbered_by_first_row
 from covey.ops import Array, Job, to_host
 from covey.ops.arrays import coordinate_order
-from covey.parameters import ParameterError, check_flag, check_integer, check_number
+from covey.parameters import check_flag, check_integer, check_number
 
 
 class MDCA(ClusterMixin, Estimator):
@@ -115,8 +115,7 @@ class MDCA(ClusterMixin, Estimator):
         min_density = check_integer("min_density", self.min_density, at_least=1)
         size = check_integer("max_seed_size", self.max_seed_size, at_least=1)
         keep_noise = check_flag("keep_noise", self.keep_noise)
-        if is_precomputed(self.metric):
-            raise ParameterError("MDCA needs coordinates, so metric cannot be 'precomputed'.")
+        require_coordinates(self.metric, "MDCA")
         with (
             read_space(
                 X,
