@@ -19,8 +19,9 @@ from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 from covey.ops.cpu.runtime.cache import KernelCache
+from covey.ops.cpu.runtime.pipeline import Pipeline
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 
 # A fork waits for any other thread to leave the compiler. The child would otherwise inherit its
 # half-changed state, and locks that nobody releases. The last lock here is taken first.
