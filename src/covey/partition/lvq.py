@@ -137,8 +137,8 @@ class LVQ(ClassifierMixin, Estimator):
             rows, y = data.drop_zero_weights(), read_classes(y, "y", data.n)
             y = y if data.weights is None else y[to_host(data.weights) > 0]
             classes, codes, start, owners = self._start(rows, y, each, random)
-            limit = float(remote_limit(rows, nearest_squares(rows, start), power=2)[0]) or math.inf
-            prototypes, steps = Prototypes(start, owners, limit), _epoch_length(rows)
+            prototypes = Prototypes(start, owners, *_scales(rows, start))
+            steps = _epoch_length(rows)
             rows_at = _drawn(rows, random) if shuffle else _in_turn(rows, steps)
             total, size = epochs * steps, rows_per_call(start.shape[0], rows.d)
             fall = rate / total if decay and total else 0.0
@@ -226,6 +226,14 @@ def _nearest_classes(block: Rows, centers: Array, classes: Array) -> Array:
 def _weight_right(rows: Rows, centers: Array, owners: Array, codes: Array) -> float:
     right = rows.to_device(owners[to_host(nearest_labels(rows, centers, spherical=False))] == codes)
     return float(rows.weighted_sum(rows.xp.astype(right, rows.xp.float64)))
+
+
+def _scales(rows: Rows, start: Array) -> tuple[float, float]:
+    """The squared distance to `start` beyond which a row is remote, and the others' mean."""
+    xp, squares = rows.xp, nearest_squares(rows, start)
+    limit = float(remote_limit(rows, squares, power=2)[0]) or math.inf
+    near = xp.astype(squares <= limit, xp.float64)
+    return limit, float(rows.weighted_sum(squares * near) / rows.weighted_sum(near))
 
 
 def _first_prototypes(rows: Rows, k: int, method: str, random: Random) -> Array:

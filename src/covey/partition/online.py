@@ -1,7 +1,7 @@
 """The host loops in which each row sees the centers as the row before it left them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from covey.ops.cpu.simd.tiles import exact_square
 
 # Coordinates to compare in one call, so that Ctrl-C is seen soon.
 _WORK_PER_CALL, _MOST_ROWS_PER_CALL = 2**28, 2**15
-# A push multiplies a prototype's distance from the rows by 1 + r, and a pull by 1 - r. Its excess
-# is the rates of its pushes less this share of those of its pulls, and is kept within this limit.
-_PUSHES_PER_PULL, _MOST_EXCESS = 0.75, 1.0
+# LVQ1 diverges where a prototype is pushed more than it is pulled. So no push may take one farther
+# from its start than this many times the rows' root mean square distance to their prototypes.
+_MOST_RADII = 3.0
 
 
 def rows_per_call(k: int, d: int) -> int:
@@ -44,20 +44,28 @@ class Leaders:
         self.count = first + _lead(_on_host(rows.X), weights, *state, self._limit, self._moving)
 
 
+class _Rule(NamedTuple):
+    classes: np.ndarray  # by prototype
+    start: np.ndarray
+    limit: float  # a row whose squared distance to every prototype is above this is ignored
+    most_drift: float  # the squared distance from its start beyond which no prototype is pushed
+
+
 class Prototypes:
     """Centers that each belong to a class, and learn by the LVQ1 rule."""
 
-    def __init__(self, start: Array, classes: Array, limit: float) -> None:
-        """A row whose squared distance to every prototype is above `limit` moves none."""
+    def __init__(self, start: Array, classes: Array, limit: float, mean_square: float) -> None:
+        """A row whose squared distance to every prototype is above `limit` moves none.
+
+        `mean_square` is the other rows' mean squared distance to their nearest in `start`.
+        """
         self.centers = np.array(to_host(start), order="C")
-        self._classes, self._limit = _on_host(classes), limit
-        self._excess = np.zeros(len(self.centers))
+        self._rule = _Rule(_on_host(classes), _on_host(start), limit, _MOST_RADII**2 * mean_square)
         self.skipped = 0  # pushes
 
     def learn(self, X: Array, classes: Array, rate: float, fall: float) -> None:
         """Take the rows in order. The rate starts at `rate`, and drops by `fall` after each."""
-        state = self.centers, self._classes, self._excess, self._limit
-        self.skipped += _learn(_on_host(X), _on_host(classes), *state, rate, fall)
+        self.skipped += _learn(_on_host(X), _on_host(classes), self.centers, self._rule, rate, fall)
 
 
 def _on_host(array: Array) -> np.ndarray:
@@ -99,28 +107,20 @@ def _lead(
 
 
 @kernel
-def _learn(
-    X: Any,
-    classes: Any,
-    centers: Any,
-    owners: Any,
-    excess: Any,
-    limit: float,
-    rate: float,
-    fall: float,
-) -> int:
+def _learn(X: Any, classes: Any, centers: Any, rule: _Rule, rate: float, fall: float) -> int:
+    """Returns the number of pushes that were skipped."""
     skipped = 0
     for i in range(len(X)):
         j, square = _nearest(X, i, centers, len(centers))
-        if square > limit:
+        if square > rule.limit:
             continue
-        share = rate - fall * i
-        if owners[j] == classes[i]:
-            excess[j] = max(excess[j] - _PUSHES_PER_PULL * share, 0.0)
+        share, drift = rate - fall * i, 0.0
+        if rule.classes[j] != classes[i]:
+            share = -share
+            for c in range(X.shape[1]):
+                drift += (centers[j, c] + share * (X[i, c] - centers[j, c]) - rule.start[j, c]) ** 2
+        if drift <= rule.most_drift:
             _move(centers, j, X, i, share)
-        elif excess[j] + share <= _MOST_EXCESS:
-            excess[j] += share
-            _move(centers, j, X, i, -share)
         else:
             skipped += 1
     return skipped
