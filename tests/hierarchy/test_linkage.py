@@ -7,7 +7,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
 
 import covey
-from covey.graphs.linkage_matrix import labels_after, stable_order
+from covey.graphs.linkage_matrix import labels_after
 from covey.hierarchy.linkage import reducible
 from covey.hierarchy.linkage.clusters import METHODS
 from covey.hierarchy.linkage.tree import linkage
@@ -49,12 +49,6 @@ def test_single_linkage_of_rows_that_it_reorders(monkeypatch, backend):
     monkeypatch.setattr("covey.hierarchy.linkage.tree._MOST_CACHED", 1)
     X = blobs(300, 3)
     assert_same_tree(host(linkage(backend.array(X), "single")), hierarchy.linkage(X, "single"))
-
-
-def test_the_quick_stable_order_is_numpys():
-    values = np.random.default_rng(0).choice([-np.inf, -2.5, -0.0, 0.0, 1, 3, np.inf], 5000)
-    for part in (values, values[:1], values[:0], np.ones(9)):
-        assert_array_equal(stable_order(part), np.argsort(part, stable=True))
 
 
 @pytest.mark.parametrize("method", ANY_METRIC)

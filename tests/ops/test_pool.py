@@ -46,6 +46,23 @@ def test_each_task_is_done_once(threads):
             assert_array_equal(visits, 1)
 
 
+@compiled
+def count_in_spans(tasks, visits, per_task):
+    for start, stop in pool.claimed_spans(tasks):
+        for item in range(start, stop):
+            atomic_add(visits, item, 1 if start % per_task == 0 else 2)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("n_items", [0, 1, 7, 8, 1000])
+def test_each_item_of_a_longer_task_is_done_once(threads, n_items):
+    visits = np.zeros(n_items, np.int64)
+    with covey.config_context(n_threads=threads):
+        pool.run(count_visits, n_items, 1e8, visits, per_task=7, scratch=lambda: np.zeros(1))
+        pool.run(count_in_spans, n_items, 1e8, visits, 7, per_task=7)
+    assert_array_equal(visits, 2)
+
+
 def test_threads_that_have_gone_to_sleep_come_back():
     @compiled
     def meet(tasks, arrived):
@@ -90,8 +107,8 @@ def test_every_thread_count_shares_one_team(monkeypatch):
 
 
 @compiled
-def leave_early(tasks, leaving_seat, raises, visits):
-    if tasks[2] == leaving_seat:
+def leave_early(tasks, leaving_worker, raises, visits):
+    if tasks[2] == leaving_worker:
         if raises:
             raise IndexError("a fault")
         return
@@ -99,15 +116,15 @@ def leave_early(tasks, leaving_seat, raises, visits):
         atomic_add(visits, task, 1)
 
 
-@pytest.mark.parametrize(("threads", "seat"), [(1, 0), (3, 0), (3, 2)])
-def test_a_kernel_that_leaves_before_claimed_is_an_error_and_runs_no_old_call(threads, seat):
+@pytest.mark.parametrize(("threads", "worker"), [(1, 0), (3, 0), (3, 2)])
+def test_a_kernel_that_leaves_before_claimed_is_an_error_and_runs_no_old_call(threads, worker):
     visits = np.zeros(100, np.int64)
     with covey.config_context(n_threads=threads):
         pool.run(leave_early, 100, 1e8, -1, False, visits)
         with pytest.raises(IndexError):
-            pool.run(leave_early, 100, 1e8, seat, True, visits)
+            pool.run(leave_early, 100, 1e8, worker, True, visits)
         with pytest.raises(RuntimeError, match="leave_early returned before it reached claimed"):
-            pool.run(leave_early, 100, 1e8, seat, False, visits)
+            pool.run(leave_early, 100, 1e8, worker, False, visits)
         pool.run(leave_early, 100, 1e8, -1, False, visits)
     assert_array_equal(visits, 2)
 

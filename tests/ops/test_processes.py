@@ -195,15 +195,15 @@ def test_ctrl_c_stops_a_kernel_and_leaves_the_process_usable():
     model = covey.DBSCAN(0.9, min_samples=10**6)
     before = model.fit(wide[:3000]).labels_
 
-    from covey.ops.cpu.search import radius_counts as counts
-    run = counts.run
+    from covey.ops.cpu.search import traversal
+    run = traversal.run
 
     def run_and_interrupt(*args, **options):
-        counts.run = run
+        traversal.run = run
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         return run(*args, **options)
 
-    counts.run = run_and_interrupt
+    traversal.run = run_and_interrupt
     try:
         model.fit(wide)
     except KeyboardInterrupt:

@@ -156,10 +156,10 @@ def test_wide_ranges_are_searched_exactly(backend, kind, d):
 def test_wide_ranges_leave_each_tile_few_others_to_visit(kind, d):
     X = wide_range(kind, 8192, d)
     points = cpu.build_index(X, EUCLIDEAN, cpu.value_range(X))
-    tree, keys = points.tree, points.ruler.filter
-    low, high = (ends[len(ends) // 2 :].astype(float) for ends in (tree.low, tree.high))
+    tree, keys = points.tree, points.layout.filter
+    low, high = (ends[len(ends) // 2 :].astype(float) for ends in (tree.boxes.low, tree.boxes.high))
     gaps = np.maximum(low[:, None] - high, low - high[:, None]).clip(min=0)
-    doubt = 0 if keys is None else keys.guide_slack.of_norm * tree.tiles.norms[:, :1] + 2.0**-100
+    doubt = 0 if keys is None else keys.box_error.of_norm * tree.tiles.norms[:, :1] + 2.0**-100
     assert np.median((np.square(gaps).sum(axis=2) <= doubt).sum(axis=1)) < 24  # of 256
     if kind in ("one fill", "remote row") and d > 4:
         assert keys is not None
@@ -167,7 +167,7 @@ def test_wide_ranges_leave_each_tile_few_others_to_visit(kind, d):
 
 def test_float64_tiles_give_the_bits_of_the_portable_path():
     X = wide_range("far groups", 1100, 21)
-    assert cpu.build_index(X, EUCLIDEAN, cpu.value_range(X)).ruler.filter is None
+    assert cpu.build_index(X, EUCLIDEAN, cpu.value_range(X)).layout.filter is None
     with CPU.activate():
         found = covey.nearest_neighbors(X, 3)[0]
     with covey.config_context(backend="portable"):

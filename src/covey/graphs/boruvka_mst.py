@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.data import Rows
-from covey.graphs.linkage_matrix import Merges, root_of
+from covey.graphs.linkage_matrix import Merges
 from covey.ops import Distance, Term, to_host
 from covey.ops.contracts import SearchIndex
-from covey.ops.cpu.runtime.jit import kernel
+from covey.ops.host import kernel, root_of
 
 
 class Neighbors(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.runtime.jit import inline, kernel
+from covey.ops.host import Flags, Floats, Ints, kernel, root_of
 
 
 class Merges(NamedTuple):
@@ -26,35 +26,27 @@ class Merges(NamedTuple):
         return Merges(self.first[which], self.second[which], self.heights[which])
 
     def by_height(self) -> "Merges":
-        return self.pick(stable_order(self.heights))
+        return self.pick(np.argsort(self.heights, stable=True))
 
     def renamed(self, rows: np.ndarray) -> "Merges":
         """The same merges, where row i is called ``rows[i]``."""
         return Merges(rows[self.first], rows[self.second], self.heights)
 
 
-def stable_order(values: np.ndarray) -> np.ndarray:
-    """A stable argsort. Two of NumPy's SIMD sorts are much quicker than its stable one."""
-    order = np.argsort(values)
-    rising = values[order]
-    ranks = np.cumsum(rising != np.roll(rising, 1))
-    return np.sort(ranks << 32 | order) & (2**32 - 1)
-
-
 def linkage_matrix(merges: Merges, n: int) -> np.ndarray:
     """The tree over `n` rows that `merges` make in their given order.
 
-    A merge within one cluster is passed over. If several clusters are left, the matrix is short.
+    A merge within one cluster is skipped. If several clusters are left, the matrix is short.
     """
     tree = np.empty((n - 1, 4))
-    parents, names = np.arange(n, dtype=np.int32), np.arange(n, dtype=np.uint32)
+    parents, ids = np.arange(n, dtype=np.int32), np.arange(n, dtype=np.uint32)
     first, second = (np.ascontiguousarray(rows, np.int64) for rows in merges[:2])
     heights = np.ascontiguousarray(merges.heights, float)
-    return tree[: _record(first, second, heights, parents, names, np.ones(n, np.int32), tree)]
+    return tree[: _record(first, second, heights, parents, ids, np.ones(n, np.int32), tree)]
 
 
 def joining(first: np.ndarray, second: np.ndarray, n: int) -> np.ndarray:
-    """Which edges between `n` nodes join two pieces of the graph of the edges before them."""
+    """Which edges between `n` nodes join two components of the graph of the edges before them."""
     joins = np.empty(len(first), bool)
     _mark_joining(first, second, np.arange(n), joins)
     return joins
@@ -73,18 +65,9 @@ def merges_below(tree: np.ndarray, threshold: float) -> int:
     return int(too_high[0]) if too_high.size else len(tree)
 
 
-@inline
-def root_of(parents: Any, row: int) -> int:
-    """The root of a union-find forest, whose paths this halves."""
-    while parents[row] != row:
-        parents[row] = parents[parents[row]]
-        row = parents[row]
-    return row
-
-
 @kernel
 def _record(
-    first: Any, second: Any, heights: Any, parents: Any, names: Any, sizes: Any, tree: Any
+    first: Ints, second: Ints, heights: Floats, parents: Ints, ids: Ints, sizes: Ints, tree: Floats
 ) -> int:
     count = 0
     for i in range(len(heights)):
@@ -95,22 +78,22 @@ def _record(
             a, b = b, a
         parents[b] = a
         sizes[a] += sizes[b]
-        tree[count, 0], tree[count, 1] = min(names[a], names[b]), max(names[a], names[b])
+        tree[count, 0], tree[count, 1] = min(ids[a], ids[b]), max(ids[a], ids[b])
         tree[count, 2], tree[count, 3] = heights[i], sizes[a]
-        names[a] = len(parents) + count
+        ids[a] = len(parents) + count
         count += 1
     return count
 
 
 @kernel
-def _mark_joining(first: Any, second: Any, parents: Any, joins: Any) -> None:
+def _mark_joining(first: Ints, second: Ints, parents: Ints, joins: Flags) -> None:
     for i in range(len(joins)):
         a, b = root_of(parents, first[i]), root_of(parents, second[i])
         joins[i], parents[max(a, b)] = a != b, min(a, b)
 
 
 @kernel
-def _label(children: Any, tops: Any, numbers: Any, labels: Any) -> None:
+def _label(children: Ints, tops: Ints, numbers: Ints, labels: Ints) -> None:
     for i in range(len(children) - 1, -1, -1):
         tops[children[i, 0]] = tops[children[i, 1]] = tops[len(labels) + i]
     count = 0

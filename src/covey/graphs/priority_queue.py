@@ -1,50 +1,55 @@
-"""Tools for the host's merge loops, which go one step at a time."""
+"""A priority queue for host kernels, as a tournament tree over numbered items."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.config import config_context
-from covey.ops.cpu.runtime.jit import inline
-from covey.ops.cpu.runtime.pool import run
-
-_ENDLESS = 2**62
-
-
-def run_steps(loop: Any, work: float, *args: Any) -> None:
-    """Run a kernel on one thread. It claims a task for each step, so that Ctrl-C can end it."""
-    with config_context(n_threads=1):
-        run(loop, _ENDLESS, work, *args)
+from covey.ops.host import Floats, Ints, inline, kernel
 
 
 class Tournament(NamedTuple):
-    """A priority queue of numbered players. Of equal keys, the lowest number wins."""
+    """``winners[1]`` is the item with the least key, and ``keys[1]`` is that key.
 
-    keys: np.ndarray  # by node: 1 is the root, and the second half are the players
-    winners: np.ndarray
+    Of equal keys the lowest of `ties` wins, or the lowest item if `ties` is empty.
+    """
+
+    keys: Floats  # by node: 1 is the root, and the second half are the items
+    winners: Ints
+    ties: Ints  # by item; `set_key` must follow a change
 
     @classmethod
-    def of(cls, keys: np.ndarray) -> "Tournament":
+    def of(cls, keys: np.ndarray, ties: np.ndarray | None = None) -> "Tournament":
         width = 1 << (len(keys) - 1).bit_length()
-        queue = cls(np.full(2 * width, np.inf), np.arange(-width, width, dtype=np.int32))
+        ties = np.empty(0, np.int64) if ties is None else np.pad(ties, (0, width - len(keys)))
+        queue = cls(np.full(2 * width, np.inf), np.arange(-width, width, dtype=np.int32), ties)
         queue.keys[width : width + len(keys)] = keys
-        while width > 1:
-            left = np.arange(width, 2 * width, 2)
-            better = left + (queue.keys[left + 1] < queue.keys[left])
-            for field in queue:
-                field[width // 2 : width] = field[better]
-            width //= 2
+        _play_all(queue)
         return queue
 
 
+@kernel
+def _play_all(queue: Tournament) -> None:
+    for node in range(len(queue.keys) // 2 - 1, 0, -1):
+        better = _better_child(queue, np.uint64(2 * node))
+        queue.keys[node], queue.winners[node] = queue.keys[better], queue.winners[better]
+
+
 @inline
-def set_key(queue: Tournament, player: int, key: float) -> None:
+def _better_child(queue: Tournament, left: np.uint64) -> np.uint64:
+    (keys, winners, ties), right = queue, left + np.uint64(1)
+    if ties.size and keys[right] == keys[left]:
+        return left + np.uint64(ties[winners[right]] < ties[winners[left]])
+    return left + np.uint64(keys[right] < keys[left])
+
+
+@inline
+def set_key(queue: Tournament, item: int, key: float) -> None:
     keys, winners, one = queue.keys, queue.winners, np.uint64(1)
-    node = np.uint64(len(keys) // 2 + player)
+    node = np.uint64(len(keys) // 2 + item)
     keys[node] = key
     while node > one:
         left, node = node & ~one, node >> one
-        better = left + np.uint64(keys[left + one] < keys[left])
-        if winners[node] == winners[better] != player:
+        better = _better_child(queue, left)
+        if winners[node] == winners[better] != item:
             return
         keys[node], winners[node] = keys[better], winners[better]

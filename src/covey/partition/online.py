@@ -1,20 +1,19 @@
-"""The host loops in which each row sees the centers as the row before it left them."""
+"""Online updates for Canopy and LVQ. Each row may move a center, so they run in order."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.data import Rows
 from covey.ops import Array, to_host
-from covey.ops.cpu.runtime.jit import frozen, inline, kernel, or_no_weights
-from covey.ops.cpu.simd.tiles import exact_square
+from covey.ops.host import Floats, Ints, exact_square, frozen, inline, kernel, or_no_weights
 
 # Coordinates to compare in one call, so that Ctrl-C is seen soon.
 _WORK_PER_CALL, _MOST_ROWS_PER_CALL = 2**28, 2**15
 # LVQ1 diverges where a prototype is pushed more than it is pulled. So no push may take one farther
 # from its start than this many times the rows' root mean square distance to their prototypes.
-_MOST_RADII = 3.0
+_MOST_RADII = 4.0
 
 
 def rows_per_call(k: int, d: int) -> int:
@@ -24,7 +23,7 @@ def rows_per_call(k: int, d: int) -> int:
 
 
 class Leaders:
-    """Centers, founded by the rows whose squared distance to every center is above `limit`."""
+    """Hartigan's leader algorithm: a row beyond `limit`, squared, of all centers is a new one."""
 
     def __init__(self, d: int, limit: float, moving: bool) -> None:
         self.count, self._limit, self._moving = 0, limit, moving
@@ -41,12 +40,14 @@ class Leaders:
             self._masses = np.resize(self._masses, 2 * needed)
         weights = or_no_weights(None if rows.weights is None else to_host(rows.weights))
         state = self._centers[first:], self._masses[first:], self.count - first
-        self.count = first + _lead(_on_host(rows.X), weights, *state, self._limit, self._moving)
+        self.count = first + _add_leaders(
+            _on_host(rows.X), weights, *state, self._limit, self._moving
+        )
 
 
 class _Rule(NamedTuple):
-    classes: np.ndarray  # by prototype
-    start: np.ndarray
+    classes: Ints  # by prototype
+    start: Floats
     limit: float  # a row whose squared distance to every prototype is above this is ignored
     most_drift: float  # the squared distance from its start beyond which no prototype is pushed
 
@@ -73,7 +74,7 @@ def _on_host(array: Array) -> np.ndarray:
 
 
 @inline
-def _nearest(X: Any, i: int, centers: Any, count: int) -> tuple[int, float]:
+def _nearest(X: Floats, i: int, centers: Floats, count: int) -> tuple[int, float]:
     best, least = 0, math.inf
     for j in range(count):
         square = exact_square(X, i, centers, j)
@@ -83,14 +84,20 @@ def _nearest(X: Any, i: int, centers: Any, count: int) -> tuple[int, float]:
 
 
 @inline
-def _move(centers: Any, j: int, X: Any, i: int, share: float) -> None:
+def _move(centers: Floats, j: int, X: Floats, i: int, share: float) -> None:
     for c in range(X.shape[1]):
         centers[j, c] += share * (X[i, c] - centers[j, c])
 
 
 @kernel
-def _lead(
-    X: Any, weights: Any, centers: Any, masses: Any, count: int, limit: float, moving: bool
+def _add_leaders(
+    X: Floats,
+    weights: Floats,
+    centers: Floats,
+    masses: Floats,
+    count: int,
+    limit: float,
+    moving: bool,
 ) -> int:
     for i in range(len(X)):
         weight = weights[i] if weights.size else 1.0
@@ -107,7 +114,7 @@ def _lead(
 
 
 @kernel
-def _learn(X: Any, classes: Any, centers: Any, rule: _Rule, rate: float, fall: float) -> int:
+def _learn(X: Floats, classes: Ints, centers: Floats, rule: _Rule, rate: float, fall: float) -> int:
     """Returns the number of pushes that were skipped."""
     skipped = 0
     for i in range(len(X)):

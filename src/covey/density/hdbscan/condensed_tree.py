@@ -1,16 +1,16 @@
 """HDBSCAN's condensed tree, and the choice of clusters from it. All of it is on the host.
 
-A density is one over a distance. As it rises, a cluster sheds pieces that are too light to be
-clusters, until it splits into several that are heavy enough or nothing is left. Merges of equal
-height count as one merge of many pieces, so the order of the rows cannot matter.
+Density, or lambda, is one over a distance. As it rises, components whose mass is below
+`min_cluster_size` fall out of a cluster, until it splits into several large ones or nothing is
+left. Merges of equal height count as one merge of many components, so row order cannot matter.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.runtime.jit import inline, kernel
+from covey.ops.host import Flags, Floats, Ints, inline, kernel
 
 
 class Condensed(NamedTuple):
@@ -28,14 +28,14 @@ def condense(
 ) -> tuple[Condensed, np.ndarray, np.ndarray]:
     """The clusters, and for each row the last that holds it and the distance where it leaves."""
     n, children, least = len(cores), tree[:, :2].astype(np.uint32), float(min_cluster_size)
-    # A row is a node too, at its core distance, since that is where copies of it would merge.
+    # A row is a node too, at its core distance, since that is where duplicates of it would merge.
     heights, masses = np.concatenate([cores, tree[:, 2]]), np.concatenate([weights, tree[:, 3]])
-    heavy = np.empty(2 * n - 1, np.int32)
-    most = 1 + _weigh(children, heights, masses, least, heavy)
+    n_large = np.empty(2 * n - 1, np.int32)
+    most = 1 + _count_large(children, heights, masses, least, n_large)
     clusters = Condensed(np.zeros(most, np.int64), *np.zeros((4, most)))
     clusters.deaths[:] = np.inf
     holders, exits = np.zeros(2 * n - 1, np.int32), np.full(2 * n - 1, np.nan)
-    count = _descend(children, heights, masses, least, heavy, holders, exits, clusters)
+    count = _condense(children, heights, masses, least, n_large, holders, exits, clusters)
     return Condensed(*(field[:count] for field in clusters)), holders[:n], exits[:n]
 
 
@@ -50,32 +50,34 @@ def select(
 
 
 @kernel
-def _weigh(children: Any, heights: Any, masses: Any, least: float, heavy: Any) -> int:
-    """Set each node's mass, and how many heavy pieces it falls into just below its height.
+def _count_large(
+    children: Ints, heights: Floats, masses: Floats, least: float, n_large: Ints
+) -> int:
+    """Set each node's mass, and how many large components it splits into just below its height.
 
-    Returns how many nodes are heavy.
+    Returns how many nodes are large.
     """
     n, count = len(children) + 1, 0
     for node in range(2 * n - 1):
-        heavy[node] = 0
+        n_large[node] = 0
         if node >= n:
             masses[node] = masses[children[node - n, 0]] + masses[children[node - n, 1]]
             for child in children[node - n]:
                 is_level = heights[child] >= heights[node]
-                heavy[node] += heavy[child] if is_level else np.int32(masses[child] >= least)
+                n_large[node] += n_large[child] if is_level else np.int32(masses[child] >= least)
         count += masses[node] >= least
     return count
 
 
 @kernel
-def _descend(
-    children: Any,
-    heights: Any,
-    masses: Any,
+def _condense(
+    children: Ints,
+    heights: Floats,
+    masses: Floats,
     least: float,
-    heavy: Any,
-    holders: Any,
-    exits: Any,
+    n_large: Ints,
+    holders: Ints,
+    exits: Floats,
     clusters: Condensed,
 ) -> int:
     n, count = len(children) + 1, 1
@@ -87,7 +89,7 @@ def _descend(
         if node < n:
             if is_held:
                 exits[node] = height
-                _credit(clusters, holder, masses[node], height)
+                _add_stability(clusters, holder, masses[node], height)
             continue
         for child in children[node - n]:
             holders[child], exits[child] = holder, exits[node]
@@ -95,11 +97,11 @@ def _descend(
                 continue
             if masses[child] < least:
                 exits[child] = height
-                _credit(clusters, holder, masses[child], height)
+                _add_stability(clusters, holder, masses[child], height)
             elif heights[child] >= height:
-                heavy[child] = heavy[node]
-            elif heavy[node] > 1:
-                _credit(clusters, holder, masses[child], height)
+                n_large[child] = n_large[node]
+            elif n_large[node] > 1:
+                _add_stability(clusters, holder, masses[child], height)
                 clusters.parents[count], clusters.births[count] = holder, height
                 clusters.masses[count], holders[child] = masses[child], count
                 count += 1
@@ -107,7 +109,7 @@ def _descend(
 
 
 @inline
-def _credit(clusters: Condensed, cluster: int, mass: float, height: float) -> None:
+def _add_stability(clusters: Condensed, cluster: int, mass: float, height: float) -> None:
     clusters.stabilities[cluster] += mass * (1 / height - 1 / clusters.births[cluster])
 
 
@@ -118,11 +120,11 @@ def _choose(
     allow_root: bool,
     epsilon: float,
     most: float,
-    below: Any,
-    chosen: Any,
-    owners: Any,
+    below: Floats,
+    chosen: Flags,
+    owners: Ints,
 ) -> None:
-    """`chosen` begins as the leaves. A chosen cluster hides all that lie within it."""
+    """Excess of mass, or leaf selection. `chosen` begins as the leaves; the topmost chosen win."""
     parents, count = clusters.parents, len(chosen)
     for c in range(count - 1 if by_mass else -1, -1, -1):
         chosen[c] = clusters.stabilities[c] >= below[c] and clusters.masses[c] <= most

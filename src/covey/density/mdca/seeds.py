@@ -1,17 +1,24 @@
-"""MDCA's basic clusters. Each takes its rows from those that the last one left, so on the host."""
+"""MDCA's basic clusters. Each takes the rows that the earlier ones left, so this is sequential."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from covey.ops import Distance
-from covey.ops.cpu.runtime.jit import inline, kernel
-from covey.ops.cpu.search.dynamic_tree import WORK_PER_CALL, MovingTree, build, refit, search
-from covey.ops.cpu.simd.vector import LANES
+from covey.ops.host import (
+    NO_ID,
+    WORK_PER_CALL,
+    DynamicTree,
+    Flags,
+    Floats,
+    Ints,
+    kernel,
+    remove_point,
+    search_tree,
+)
 
 
 def basic_clusters(
@@ -24,14 +31,14 @@ def basic_clusters(
     tick: Callable[[int], object],
 ) -> np.ndarray:
     """For each dense row, a number for its basic cluster. The lower of `ranks` wins any tie."""
-    tree, order = build(X, ranks, distance)
+    tree = DynamicTree.of(X, ranks, distance)
     slots, is_dense = np.empty_like(ranks), np.empty(len(X), bool)
-    slots[ranks[order]], is_dense[ranks] = np.arange(len(X)), density >= min_density
+    slots[tree.table.ids[: len(X)]], is_dense[ranks] = np.arange(len(X)), density >= min_density
     queue = ranks[np.lexsort((ranks, -density))[: is_dense.sum()]]
-    seeds, nearest = np.full_like(ranks, -1), np.empty((2, min(size, len(X)) - 1))
-    done = 0
+    seeds, k, done = np.full_like(ranks, -1), min(size, len(X)) - 1, 0
+    rdists, ids = np.empty(k), np.empty(k, np.int32)
     while done < len(queue):
-        taken = _take_clusters(tree, queue[done:], slots, is_dense, *nearest, seeds)
+        taken = _take_clusters(tree, queue[done:], slots, is_dense, rdists, ids, seeds)
         done += taken
         tick(taken)
     return seeds[ranks[density >= min_density]]
@@ -46,27 +53,27 @@ def joined(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 @kernel
 def _take_clusters(
-    tree: MovingTree, queue: Any, slots: Any, is_dense: Any, rdists: Any, names: Any, seeds: Any
+    tree: DynamicTree,
+    queue: Ints,
+    slots: Ints,
+    is_dense: Flags,
+    rdists: Floats,
+    ids: Ints,
+    seeds: Ints,
 ) -> int:
-    """Rows go by their ranks. Returns how much of `queue` was dealt with."""
+    """Rows are identified by their ranks. Returns how much of `queue` was dealt with."""
     done = work = 0
     while done < len(queue) and work < WORK_PER_CALL:
         seed = queue[done]
         done += 1
         if seeds[seed] >= 0:
             continue
-        for i in range(len(rdists)):
-            rdists[i] = names[i] = math.inf
-        work += search(tree, slots[seed], rdists, names) + 8 * len(rdists)
-        _assign(tree, slots, seeds, seed, seed)
-        for name in names:
-            if name < math.inf and is_dense[int(name)]:
-                _assign(tree, slots, seeds, int(name), seed)
+        rdists[:], ids[:] = math.inf, NO_ID
+        work += search_tree(tree, slots[seed], rdists, ids) + 8 * len(rdists)
+        seeds[seed] = seed
+        remove_point(tree, slots[seed])
+        for row in ids:
+            if row != NO_ID and is_dense[row]:
+                seeds[row] = seed
+                remove_point(tree, slots[row])
     return done
-
-
-@inline
-def _assign(tree: MovingTree, slots: Any, seeds: Any, row: int, seed: int) -> None:
-    seeds[row] = seed
-    tree.names[slots[row] // LANES, slots[row] % LANES] = math.inf
-    refit(tree, slots[row] // LANES)

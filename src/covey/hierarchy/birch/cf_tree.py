@@ -6,16 +6,24 @@ original's sums of squares lose a cluster's radius to cancellation far from the 
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, routine
-from covey.ops.cpu.simd.vector import full_like, load, lowest, minimum, where
+from covey.ops.host import (
+    COLUMN_STEP,
+    Floats,
+    Ints,
+    aligned,
+    column_squares,
+    frozen,
+    inline,
+    kernel,
+    nearest_column,
+    routine,
+)
 
-_WIDTH = 16  # the entries of a node that are compared at once
-_LANE_NUMBERS = np.arange(_WIDTH, dtype=float)
-# Numbers read in one call of the kernel, between which Ctrl-C is heard.
+# Numbers read in one call of the kernel, so that Ctrl-C is handled soon.
 _WORK_PER_CALL = 2**26
 # An origin is remote in a column beyond this many thresholds, and this many times a row's value.
 _REMOTE_THRESHOLDS, _REMOTE_VALUES = 2.0**16, 16.0
@@ -24,7 +32,7 @@ _ROOT, _USED, _DEPTH = range(3)
 
 class CFTree(NamedTuple):
     branching: int
-    origin: np.ndarray  # values of the rows, from which means round alike wherever the data lies
+    origin: np.ndarray  # means are offsets from this, so that shifting the data changes no rounding
     state: np.ndarray  # the root, the nodes in use, and the depth
     sizes: np.ndarray  # (nodes,)
     next_leaf: np.ndarray  # a list that starts at node 0, and ends when it comes back to it
@@ -46,23 +54,24 @@ def with_rows(
     """A new tree that also holds the rows of `X`. The old one is left as it was."""
     # A node never holds more entries than there are rows, however large the branching factor is.
     rows = len(X) + (int(tree.counts[tree.state[_ROOT]].sum()) if len(tree.sizes) else 0)
-    entries = (min(tree.branching, rows) // _WIDTH + 1) * _WIDTH
+    entries = (min(tree.branching, rows) // COLUMN_STEP + 1) * COLUMN_STEP
     if entries % 32 == 0:
         entries += 8  # or an entry's columns would all fall in the same few sets of the cache
     tree, done = _resized(tree, max(len(tree.sizes), 4), entries), 0
+    point, squares = np.empty(X.shape[1]), np.empty((2, entries))
     step = max(1, _WORK_PER_CALL // (entries * (X.shape[1] + 8) * 4))
     while done < len(X):
         if not _has_room.py_func(tree):
             tree = _resized(tree, len(tree.sizes) * 3 // 2 + int(tree.state[_DEPTH]) + 1, entries)
-        path, point = np.empty((len(tree.sizes), 2), np.int64), np.empty((3, X.shape[1]))
-        block = _settle_origin(tree, X[done : done + step], threshold)
-        added = _insert(tree, frozen(block), threshold * threshold, path, point)
+        path = np.empty((len(tree.sizes), 2), np.int64)
+        block = _move_remote_origin(tree, X[done : done + step], threshold)
+        added = _insert(tree, frozen(block), threshold * threshold, path, point, squares)
         done += added
         tick(added)
     return tree
 
 
-def _settle_origin(tree: CFTree, X: np.ndarray, threshold: float) -> np.ndarray:
+def _move_remote_origin(tree: CFTree, X: np.ndarray, threshold: float) -> np.ndarray:
     """Move the origin to the first row where it is remote. Return the rows that it then suits.
 
     Subtracting a remote origin would erase a row's digits. It only moves toward 0, so seldom.
@@ -103,9 +112,8 @@ def _has_room(tree: CFTree) -> bool:
 
 
 @kernel
-def _insert(tree: CFTree, X: Any, limit: float, path: Any, scratch: Any) -> int:
-    """Insert rows while there is room, and return how many."""
-    x = scratch[0]
+def _insert(tree: CFTree, X: Floats, limit: float, path: Ints, x: Floats, squares: Floats) -> int:
+    """Insert rows while there is room, and return how many. The last three arrays are scratch."""
     for i in range(len(X)):
         if not _has_room(tree):
             return i
@@ -113,11 +121,11 @@ def _insert(tree: CFTree, X: Any, limit: float, path: Any, scratch: Any) -> int:
             x[c] = X[i, c] - tree.origin[c]
         node, level = tree.state[_ROOT], 0
         while level < tree.state[_DEPTH] - 1:
-            entry = _closest(tree, node, x)[0]
+            entry = nearest_column(tree.means[node], tree.sizes[node], x)[0]
             _add_row(tree, node, entry, x)
             path[level, 0], path[level, 1] = node, entry
             node, level = tree.children[node, entry], level + 1
-        entry, rdist = _closest(tree, node, x)
+        entry, rdist = nearest_column(tree.means[node], tree.sizes[node], x)
         count = tree.counts[node, entry]
         deviations = tree.deviations[node, entry] + rdist * count / (count + 1)
         if count and deviations <= limit * (count + 1):
@@ -130,33 +138,12 @@ def _insert(tree: CFTree, X: Any, limit: float, path: Any, scratch: Any) -> int:
         for c in range(len(x)):
             tree.means[node, c, entry] = x[c]
         if tree.sizes[node] > tree.branching:
-            _split_upward(tree, node, level, path, scratch)
+            _split_upward(tree, node, level, path, squares)
     return len(X)
 
 
 @inline
-def _squares(tree: CFTree, node: int, first: int, x: Any) -> Any:
-    rdists = full_like(load(tree.counts, node, _WIDTH), 0.0)
-    for c in range(len(x)):
-        gaps = load(tree.means, (node, c, first), _WIDTH) - x[c]
-        rdists = rdists + gaps * gaps
-    return rdists
-
-
-@inline
-def _closest(tree: CFTree, node: int, x: Any) -> tuple[int, float]:
-    """The first of the entries nearest to `x`, and its squared distance."""
-    lanes = load(_LANE_NUMBERS, 0, _WIDTH)
-    least, entries = full_like(lanes, math.inf), lanes
-    for first in range(0, tree.sizes[node], _WIDTH):
-        rdists = _squares(tree, node, first, x)
-        entries, least = where(rdists < least, lanes + first, entries), minimum(rdists, least)
-    rdist = lowest(least)
-    return int(lowest(where(least <= rdist, entries, math.inf))), rdist
-
-
-@inline
-def _add_row(tree: CFTree, node: int, entry: int, x: Any) -> None:
+def _add_row(tree: CFTree, node: int, entry: int, x: Floats) -> None:
     tree.counts[node, entry] += 1
     share = 1 / tree.counts[node, entry]
     for c in range(len(x)):
@@ -164,14 +151,14 @@ def _add_row(tree: CFTree, node: int, entry: int, x: Any) -> None:
 
 
 @routine
-def _split_upward(tree: CFTree, node: int, level: int, path: Any, scratch: Any) -> None:
+def _split_upward(tree: CFTree, node: int, level: int, path: Ints, squares: Floats) -> None:
     """Split an overfull leaf, and then each ancestor that this overfills."""
     state = tree.state
     tree.next_leaf[state[_USED]], tree.next_leaf[node] = tree.next_leaf[node], state[_USED]
     while tree.sizes[node] > tree.branching:
         sibling = state[_USED]
         state[_USED] += 1
-        _share_entries(tree, node, sibling, scratch[1], scratch[2])
+        _split_node(tree, node, sibling, squares[0], squares[1])
         level -= 1
         if level >= 0:
             parent, entry = path[level, 0], path[level, 1]
@@ -187,27 +174,20 @@ def _split_upward(tree: CFTree, node: int, level: int, path: Any, scratch: Any) 
 
 
 @inline
-def _share_entries(tree: CFTree, node: int, sibling: int, one: Any, other: Any) -> None:
+def _split_node(tree: CFTree, node: int, sibling: int, to_first: Floats, to_second: Floats) -> None:
     """Find the two entries farthest apart. Those nearer the first stay, and the rest move."""
-    size, d, means = tree.sizes[node], len(one), tree.means
-    lanes, widest, first, second = load(_LANE_NUMBERS, 0, _WIDTH), 0.0, 0, 1
+    size, d, means, own = tree.sizes[node], len(tree.origin), tree.means, tree.means[node]
+    widest, first, second = 0.0, 0, 1
     for i in range(size - 1):
-        for c in range(d):
-            one[c] = means[node, c, i]
-        for start in range((i + 1) // _WIDTH * _WIDTH, size, _WIDTH):
-            negated = where(lanes < size - start, 0.0 - _squares(tree, node, start, one), 0.0)
-            if -lowest(negated) > widest:
-                widest, first = -lowest(negated), i
-                second = start + int(lowest(where(negated <= -widest, lanes, math.inf)))
-    for c in range(d):
-        one[c], other[c] = means[node, c, first], means[node, c, second]
+        column_squares(own, i + 1, size, own[:, i], to_first)
+        for j in range(i + 1, size):
+            if to_first[j] > widest:
+                widest, first, second = to_first[j], i, j
+    column_squares(own, np.int64(0), size, own[:, first], to_first)
+    column_squares(own, np.int64(0), size, own[:, second], to_second)
     tree.sizes[node] = 0
     for i in range(size):
-        to_one = to_other = 0.0
-        for c in range(d):
-            to_one += (means[node, c, i] - one[c]) ** 2
-            to_other += (means[node, c, i] - other[c]) ** 2
-        target = node if to_one < to_other or i == first else sibling
+        target = node if to_first[i] < to_second[i] or i == first else sibling
         entry = tree.sizes[target]
         tree.sizes[target] += 1
         for c in range(d):

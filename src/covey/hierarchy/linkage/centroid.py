@@ -1,22 +1,35 @@
-"""Centroid linkage. A union can be nearer than its halves, so merges go strictly one at a time."""
+"""Centroid linkage. A union can be nearer than both its parts, so merges go one at a time."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.data import Rows
 from covey.graphs.linkage_matrix import Merges
-from covey.graphs.priority_queue import Tournament, run_steps, set_key
-from covey.hierarchy.linkage.clusters import END, Clusters, join
+from covey.graphs.priority_queue import Tournament, set_key
+from covey.hierarchy.linkage.clusters import Clusters, join
 from covey.ops import SQUARED_EUCLIDEAN, to_host
-from covey.ops.cpu.error_bounds import Frame
-from covey.ops.cpu.runtime.atomics import first_bit
-from covey.ops.cpu.runtime.jit import inline, kernel
-from covey.ops.cpu.runtime.pool import claimed
-from covey.ops.cpu.simd.terms import SQUARED, fill_terms
-from covey.ops.cpu.simd.tiles import pack, row_table
-from covey.ops.cpu.simd.vector import LANES, bits, load
+from covey.ops.host import (
+    NO_ID,
+    Floats,
+    Ints,
+    PointTable,
+    Steps,
+    each_step,
+    kernel,
+    put_point,
+    run_steps,
+    search_table,
+)
+
+
+class _Means(NamedTuple):
+    table: PointTable  # the live clusters' means fill its first slots
+    slots: Ints  # this and the rest are by cluster
+    nearest: Ints  # when it was last searched from
+    searched: Ints  # the number of merges made by then
+    changed: Ints  # the number of merges made when it last changed
 
 
 def merge_centroids(rows: Rows, clusters: Clusters) -> Merges:
@@ -25,66 +38,48 @@ def merge_centroids(rows: Rows, clusters: Clusters) -> Merges:
     points = rows.ops.build_index(rows.X, SQUARED_EUCLIDEAN, rows.value_range)
     rdists, found = map(to_host, rows.ops.nearest(points, points, 2))
     nearest = np.where(found[:, 0] == np.arange(n), found[:, 1], found[:, 0])
-    tiles = pack(clusters.X, row_table(np.arange(n)), Frame(np.zeros(d), 1.0), np.float64).values
-    merges, holders = Merges.empty(n - 1), np.arange(n)
-    state = tiles, holders, holders.copy(), nearest, np.zeros((2, n), np.int32)
-    run_steps(_merge, n * n * d, clusters, Tournament.of(rdists[:, 1]), *state, merges)
+    merges, queue = Merges.empty(n - 1), Tournament.of(rdists[:, 1])
+    means = _Means(
+        PointTable.of(clusters.X, np.arange(n)), np.arange(n), nearest, *np.zeros((2, n), np.int32)
+    )
+    heap = np.empty(1), np.empty(1, np.int32)
+    run_steps(_merge, n * n * d, clusters, queue, means, merges, heap)
     return merges
 
 
 @kernel
 def _merge(
-    tasks: Any,
+    steps: Steps,
     clusters: Clusters,
     queue: Tournament,
-    tiles: Any,
-    holders: Any,
-    places: Any,
-    nearest: Any,
-    times: Any,
+    means: _Means,
     merges: Merges,
+    heap: tuple[Floats, Ints],
 ) -> None:
-    """The means of the live clusters fill the first places of `tiles`, which `holders` name.
+    """A cluster's key is its squared distance to its `nearest`, which may have changed since.
 
-    A cluster's rdist is its distance to its `nearest` when it last looked. No pair is nearer than
-    the rdist of whichever looked later, so the least rdist is the least of all if it is still
-    current.
+    No pair is nearer than the key of whichever was searched from later. So if the least key is
+    still current, it belongs to the closest pair.
     """
-    looked, changed, done = times[0], times[1], 0
-    for _ in claimed(tasks):
+    (table, slots, nearest, searched, changed), (rdists, ids), done = means, heap, 0
+    for _ in each_step(steps):
         a = np.int64(queue.winners[1])
         b = nearest[a]
-        if changed[b] <= looked[a]:
+        if changed[b] <= searched[a]:
             a, b = min(a, b), max(a, b)
             merges.first[done], merges.second[done], merges.heights[done] = a, b, queue.keys[1]
             done += 1
-            if done == len(holders) - 1:
+            if done == len(slots) - 1:
                 return
             join(clusters, a, b)
             set_key(queue, b, math.inf)
             changed[a] = changed[b] = done
-            last = holders[len(holders) - done]
-            holders[places[b]], places[last] = last, places[b]
-            for moved in (a, last):
-                for c in range(tiles.shape[1]):
-                    tiles[places[moved] // LANES, c, places[moved] % LANES] = clusters.X[moved, c]
-        rdist, nearest[a] = _look(clusters, tiles, holders[: len(holders) - done], places[a])
-        looked[a] = done
-        set_key(queue, a, rdist)
-
-
-@inline
-def _look(clusters: Clusters, tiles: Any, holders: Any, own: int) -> tuple[float, Any]:
-    least, nearest, rdists = math.inf, np.int64(END), clusters.rdists
-    pick = clusters.lanes[own % LANES :]
-    for t in range(-(-len(holders) // LANES)):
-        fill_terms(SQUARED, 2.0, tiles[t], tiles[own // LANES], pick, np.int64(1), rdists)
-        lanes = bits(load(rdists, 0) <= least)
-        while lanes:
-            place = t * LANES + first_bit(lanes)
-            lanes &= lanes - 1
-            if place >= len(holders) or place == own:
-                continue
-            if (rdists[0, place % LANES], holders[place]) < (least, nearest):
-                least, nearest = rdists[0, place % LANES], holders[place]
-    return least, nearest
+            last = np.int64(table.ids[len(slots) - done])
+            slots[last] = slots[b]
+            for moved in (last, a):
+                put_point(table, slots[moved], clusters.X[moved], moved)
+            table.ids[len(slots) - done] = NO_ID
+        rdists[0], ids[0] = math.inf, NO_ID
+        search_table(table, len(slots) - done, clusters.X[a], a, rdists, ids)
+        nearest[a], searched[a] = ids[0], done
+        set_key(queue, a, rdists[0])

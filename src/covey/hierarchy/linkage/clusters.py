@@ -1,28 +1,35 @@
 """The clusters of an agglomeration, on the host, and the linkage between two of them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.ops import Distance, Finish, Term
-from covey.ops.cpu.runtime.jit import aligned, inline, kernel, routine
-from covey.ops.cpu.simd.terms import fill_terms
-from covey.ops.cpu.simd.tiles import ALL_LANES, exact_square
-from covey.ops.cpu.simd.vector import LANES
+from covey.ops.host import (
+    Ints,
+    PointTable,
+    exact_square,
+    fill_rdists,
+    inline,
+    kernel,
+    put_point,
+    routine,
+)
 
 METHODS = ("single", "complete", "average", "weighted", "ward", "centroid")
-# From WARD on, a cluster is known by its mean, and a linkage is the square of its height.
+# From WARD on, a cluster is represented by its mean, and a linkage is the square of its height.
 SINGLE, COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID = range(6)
 END = -1
 
 _SQUARED, _PRECOMPUTED = int(Term.SQUARED), int(Term.PRECOMPUTED)
 _NONE, _ARC = int(Finish.NONE), int(Finish.ARC)
 _ORIGIN_SAMPLE, _MOST_LOST = 64, 2.0**-26
+_RUN = 32  # the rows of a cluster that are compared at once
 
 
 class Clusters(NamedTuple):
-    """A cluster goes by the number of its first row, and its rows are a linked list."""
+    """A cluster is identified by the number of its first row, and its rows are a linked list."""
 
     method: int
     X: np.ndarray  # the rows, or the clusters' means
@@ -34,9 +41,7 @@ class Clusters(NamedTuple):
     p: float
     finish: int
     divisor: float
-    lanes: np.ndarray
-    tiles: np.ndarray  # scratch for two runs of rows, and for the rdists between them
-    rdists: np.ndarray
+    run: PointTable  # scratch for a run of rows, with coordinates only if `fill_rdists` needs them
 
     @classmethod
     def of_rows(
@@ -58,9 +63,7 @@ class Clusters(NamedTuple):
             p=distance.p,
             finish=int(distance.finish),
             divisor=distance.divisor,
-            lanes=ALL_LANES,
-            tiles=aligned((2, 0 if distance.term in (_SQUARED, _PRECOMPUTED) else d, LANES), float),
-            rdists=aligned((LANES, LANES), float),
+            run=PointTable.empty(_RUN, 0 if distance.term in (_SQUARED, _PRECOMPUTED) else d),
         )
 
     def members(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +74,7 @@ class Clusters(NamedTuple):
 
 
 def origin_of(X: np.ndarray) -> np.ndarray:
-    """A point to measure rows from. Means keep more digits near 0, and round alike in any shift.
+    """A point to measure rows from. Near it, means keep more digits wherever the data lies.
 
     It is the median, but 0 in a column where that is so remote, as a common fill value is, that
     subtracting it would erase other values.
@@ -82,7 +85,7 @@ def origin_of(X: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _list_members(following: Any, live: Any, rows: Any, starts: Any) -> None:
+def _list_members(following: Ints, live: Ints, rows: Ints, starts: Ints) -> None:
     count = 0
     for i in range(len(live)):
         row = live[i]
@@ -100,13 +103,13 @@ def share_of(method: int, mass: float, other_mass: float) -> float:
 
 @inline
 def blend(method: int, to_a: float, to_b: float, share_of_b: float) -> float:
-    """The linkage to the union of a and b, for the methods that are not known by their means."""
+    """The linkage to the union of a and b, for the methods that are not based on means."""
     low, high = min(to_a, to_b), max(to_a, to_b)
     if method == SINGLE:
         return low
     if method == COMPLETE or high == math.inf:
         return high
-    # In this form, rounding never brings a union closer than its nearer half.
+    # In this form, rounding never brings a union closer than the nearer of its two parts.
     return low + (high - low) * (share_of_b if to_b > to_a else 1 - share_of_b)
 
 
@@ -141,49 +144,42 @@ def linkage_of(clusters: Clusters, a: int, b: int) -> float:
 
 @routine
 def _over_members(clusters: Clusters, a: int, b: int) -> float:
-    following, weights, rdists = clusters.following, clusters.weights, clusters.rdists
-    is_tiled = clusters.tiles.size > 0
+    X, following, weights, run = clusters.X, clusters.following, clusters.weights, clusters.run
     least, most, total = math.inf, 0.0, 0.0
-    run = a
-    while run != END:
-        count, after_run = _next_run(clusters, run, clusters.tiles[0])
-        other_run = b
-        while other_run != END:
-            other_count, after_other_run = _next_run(clusters, other_run, clusters.tiles[1])
-            if is_tiled:
-                tile, others = clusters.tiles[1], clusters.tiles[0]
-                fill_terms(clusters.term, clusters.p, tile, others, clusters.lanes, count, rdists)
-            row = run
-            for i in range(count):
-                other, line = other_run, 0.0
-                for j in range(other_count):
-                    if is_tiled:
-                        rdist = rdists[i, j]
-                    elif clusters.term == _PRECOMPUTED:
-                        rdist = clusters.X[row, other]
-                    else:
-                        rdist = exact_square(clusters.X, row, clusters.X, other)
-                    distance = rdist if clusters.finish == _NONE else math.sqrt(rdist)
-                    if clusters.finish == _ARC:
-                        distance = 2 * math.asin(min(distance / 2, 1.0))
+    first = row = a
+    while first != END:
+        rest = b
+        while rest != END:
+            count, row = 0, first
+            while rest != END and count < _RUN:
+                put_point(run, count, X[rest], rest)
+                rest, count = following[rest], count + 1
+            for _ in range(_RUN):
+                if row == END:
+                    break
+                if clusters.term != _SQUARED and clusters.term != _PRECOMPUTED:
+                    fill_rdists(run, count, clusters.term, clusters.p, X[row])
+                line = 0.0
+                for j in range(count):
+                    distance = _distance(clusters, row, j)
                     least, most = min(least, distance), max(most, distance)
-                    line += distance * weights[other]
-                    other = following[other]
+                    line += distance * weights[run.ids[j]]
                 total += line / clusters.masses[b] * weights[row]
                 row = following[row]
-            other_run = after_other_run
-        run = after_run
+        first = row
     mean = min(max(total / clusters.masses[a], least), most)
     chosen = least if clusters.method == SINGLE else most if clusters.method == COMPLETE else mean
     return chosen / clusters.divisor
 
 
 @inline
-def _next_run(clusters: Clusters, row: Any, tile: Any) -> tuple[int, Any]:
-    """Copy up to LANES rows of a list into `tile`. Returns their count and the row after them."""
-    count = 0
-    while row != END and count < LANES:
-        for c in range(len(tile)):
-            tile[c, count] = clusters.X[row, c]
-        row, count = np.int64(clusters.following[row]), count + 1
-    return count, row
+def _distance(clusters: Clusters, row: int, slot: int) -> float:
+    """From a row to one of `clusters.run`, before the divisor."""
+    if clusters.term == _SQUARED:
+        rdist = exact_square(clusters.X, row, clusters.X, clusters.run.ids[slot])
+    elif clusters.term == _PRECOMPUTED:
+        rdist = clusters.X[row, clusters.run.ids[slot]]
+    else:
+        rdist = clusters.run.rdists[slot]
+    distance = rdist if clusters.finish == _NONE else math.sqrt(rdist)
+    return 2 * math.asin(min(distance / 2, 1.0)) if clusters.finish == _ARC else distance

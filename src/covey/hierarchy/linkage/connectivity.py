@@ -1,32 +1,32 @@
 """Merging clusters along the edges of a graph, the shortest edge first.
 
 The graph is either a user's connectivity, or a list of each cluster's nearest few. In the second
-case a cluster has a floor, and no cluster that it has no edge to is nearer than that. Two clusters
-that are each other's nearest along edges, and within both floors, are each other's nearest among
-all. A cluster that cannot be sure of this sits out the rest of the pass.
+case each cluster has a floor: a lower bound on its linkage to any cluster that it has no edge to.
+Two clusters that are each other's nearest along edges, and within both floors, are reciprocal
+nearest neighbors among all clusters. One whose shortest edge is beyond a floor is deferred to the
+next pass.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from covey.graphs.linkage_matrix import Merges
-from covey.graphs.priority_queue import Tournament, run_steps, set_key
+from covey.graphs.priority_queue import Tournament, set_key
 from covey.hierarchy.linkage.clusters import END, WARD, Clusters, blend, join, linkage_of, share_of
-from covey.ops.cpu.runtime.jit import inline, kernel, routine
-from covey.ops.cpu.runtime.pool import claimed
+from covey.ops.host import Ints, Steps, each_step, inline, kernel, routine, run_steps
 
 # Tied linkages that were summed in different orders must still count as within a floor.
 _ROUNDING = 1 + 2.0**-40
-_SITS_OUT = -1.0
+_DEFERRED = -1.0
 
 
 class _Graph(NamedTuple):
     """An edge has an entry in the linked list of each of its ends."""
 
-    names: np.ndarray  # by node: its cluster
+    ids: np.ndarray  # by node: its cluster
     floors: np.ndarray  # by node
     heads: np.ndarray  # by node: its first entry, or END
     marks: np.ndarray  # by node: during a merge, its edge to the second cluster, or END
@@ -41,10 +41,10 @@ def merge_along_edges(
 ) -> Merges:
     """Merge the `live` clusters for as long as that is safe.
 
-    `edges` may give a pair either way or both, with its linkage or with NaN. It is used up.
+    `edges` may give a pair either way or both, with its linkage or with NaN. It is overwritten.
     """
     m, count = len(live), edges.nnz
-    # With numbers for values, the two entries of an edge agree on which of its copies stands.
+    # A pair may be given twice. With the edges' numbers as values, both directions pick the same.
     numbers = np.arange(1, count + 1, dtype=edges.indices.dtype)
     numbered = sparse.csr_array((numbers, edges.indices, edges.indptr), (m, m))
     both = numbered.maximum(numbered.T)
@@ -54,8 +54,14 @@ def merge_along_edges(
     ends = np.repeat(np.arange(m, dtype=np.int32), np.diff(edges.indptr))
     np.bitwise_xor(ends, edges.indices, out=ends)
     graph = _Graph(
-        *(live, floors, np.where(starts < stops, starts, END), np.full(m, END, numbers.dtype)),
-        *(following, both.data - 1, ends, edges.data),
+        ids=live,
+        floors=floors,
+        heads=np.where(starts < stops, starts, END),
+        marks=np.full(m, END, numbers.dtype),
+        following=following,
+        edges=both.data - 1,
+        ends=ends,
+        lengths=edges.data,
     )
     del both, numbered, numbers
     merges, done = Merges.empty(m - 1), np.zeros(1, np.int64)
@@ -66,26 +72,27 @@ def merge_along_edges(
 
 @kernel
 def _merge(
-    tasks: Any, clusters: Clusters, graph: _Graph, queue: Tournament, merges: Merges, done: Any
+    steps: Steps, clusters: Clusters, graph: _Graph, queue: Tournament, merges: Merges, done: Ints
 ) -> None:
-    # An edge is never shorter than the rdist of whichever of its ends was looked at last.
-    floors, names = graph.floors, graph.names
-    for step in claimed(tasks):
-        if step < len(names):
+    # A node's key is its shortest edge when it was last searched. No edge is shorter than the key
+    # of its end that was searched later, so a least key that is still current is the true least.
+    floors, ids = graph.floors, graph.ids
+    for step in each_step(steps):
+        if step < len(ids):
             set_key(queue, step, _nearest(clusters, graph, step)[0])
             continue
-        rdist, a = queue.keys[1], np.int64(queue.winners[1])
-        if rdist == math.inf:
+        key, a = queue.keys[1], np.int64(queue.winners[1])
+        if key == math.inf:
             return
         length, b = _nearest(clusters, graph, a)
-        if length > rdist:
+        if length > key:
             set_key(queue, a, length)
         elif done[0] and length > min(floors[a], floors[b]) * _ROUNDING:
-            floors[a] = _SITS_OUT
+            floors[a] = _DEFERRED
             set_key(queue, a, math.inf)
         else:
             a, b, i = min(a, b), max(a, b), done[0]
-            merges.first[i], merges.second[i], merges.heights[i] = names[a], names[b], length
+            merges.first[i], merges.second[i], merges.heights[i] = ids[a], ids[b], length
             done[0] += 1
             _contract(clusters, graph, a, b)
             set_key(queue, b, math.inf)
@@ -93,16 +100,16 @@ def _merge(
 
 
 @routine
-def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, Any]:
-    """A node's shortest edge and its other end. On the way, this tidies the node's list."""
-    least, nearest = math.inf, np.int64(END)
+def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, int]:
+    """A node's shortest edge and its other end. This also unlinks the edges that are gone."""
+    least, nearest = math.inf, END
     entry, previous = graph.heads[a], END
     while entry != END:
         edge, after = np.uint64(graph.edges[np.uint64(entry)]), graph.following[np.uint64(entry)]
         if graph.ends[edge]:
             other, previous = graph.ends[edge] ^ a, entry
             if math.isnan(graph.lengths[edge]):
-                graph.lengths[edge] = linkage_of(clusters, graph.names[a], graph.names[other])
+                graph.lengths[edge] = linkage_of(clusters, graph.ids[a], graph.ids[other])
             if (graph.lengths[edge], other) < (least, nearest):
                 least, nearest = graph.lengths[edge], other
         elif previous == END:
@@ -116,9 +123,9 @@ def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, Any]:
 @inline
 def _contract(clusters: Clusters, graph: _Graph, a: int, b: int) -> None:
     """Give node `b` and its edges to node `a`, with one edge to each neighbor of either."""
-    names, ends, lengths, marks = graph.names, graph.ends, graph.lengths, graph.marks
+    ids, ends, lengths, marks = graph.ids, graph.ends, graph.lengths, graph.marks
     method = clusters.method
-    share = share_of(method, clusters.masses[names[b]], clusters.masses[names[a]])
+    share = share_of(method, clusters.masses[ids[b]], clusters.masses[ids[a]])
     entry = graph.heads[b]
     while entry != END:
         edge = graph.edges[entry]
@@ -144,12 +151,12 @@ def _contract(clusters: Clusters, graph: _Graph, a: int, b: int) -> None:
                     if has_twin:
                         rest = lengths[twin]
                     else:
-                        rest = linkage_of(clusters, names[partner], names[other])
+                        rest = linkage_of(clusters, ids[partner], ids[other])
                     to_a, to_b = (lengths[edge], rest) if node == a else (rest, lengths[edge])
                     lengths[edge] = blend(method, to_a, to_b, share)
             tail = entry if node == a else tail
             entry = graph.following[entry]
     graph.following[tail] = graph.heads[b]
-    # Ward's linkage to a union is at least the weighted mean of those to its halves, too.
+    # Ward's linkage to a union is at least the weighted mean of those to its two parts, too.
     graph.floors[a] = blend(method, graph.floors[a], graph.floors[b], share)
-    join(clusters, names[a], names[b])
+    join(clusters, ids[a], ids[b])

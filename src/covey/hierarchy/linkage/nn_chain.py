@@ -1,15 +1,12 @@
 """The nearest-neighbor chain, for clusters that are few enough to hold all their linkages."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from covey.graphs.linkage_matrix import Merges
-from covey.graphs.priority_queue import run_steps
 from covey.hierarchy.linkage.clusters import END, WARD, blend, share_of
-from covey.ops.cpu.runtime.jit import inline, kernel
-from covey.ops.cpu.runtime.pool import claimed
+from covey.ops.host import Floats, Ints, Steps, each_step, inline, kernel, run_steps
 
 _BLOCK = 16
 
@@ -18,7 +15,7 @@ def merge_by_matrix(method: int, matrix: np.ndarray, masses: np.ndarray) -> Merg
     """All the merges of a reducible method, in no useful order.
 
     `matrix` holds the linkages below its diagonal, or for Ward the means' squared distances. It is
-    used up.
+    overwritten.
     """
     m = len(matrix)
     merges, live, chain = Merges.empty(m - 1), np.arange(m, dtype=np.uint32), np.empty(m, np.int64)
@@ -28,11 +25,17 @@ def merge_by_matrix(method: int, matrix: np.ndarray, masses: np.ndarray) -> Merg
 
 @kernel
 def _follow_chain(
-    tasks: Any, method: int, matrix: Any, masses: Any, live: Any, chain: Any, merges: Merges
+    steps: Steps,
+    method: int,
+    matrix: Floats,
+    masses: Floats,
+    live: Ints,
+    chain: Ints,
+    merges: Merges,
 ) -> None:
     m, length = len(matrix), 0
     strips = -(-m // _BLOCK)
-    for step in claimed(tasks):
+    for step in each_step(steps):
         if step < strips:
             _mirror(method, matrix, masses, step * _BLOCK, min((step + 1) * _BLOCK, m))
             continue
@@ -43,7 +46,7 @@ def _follow_chain(
             chain[0], length = live[0], 1
         while True:
             a = chain[length - 1]
-            # The link before wins a tie, so the chain's links shrink and it never loops.
+            # The previous cluster wins a tie, so linkages fall along the chain and it never loops.
             b = before = chain[length - 2] if length > 1 else END
             line, least = matrix[a], matrix[a, b] if length > 1 else math.inf
             for place in range(m - i):
@@ -55,11 +58,11 @@ def _follow_chain(
             length += 1
         length -= 2
         merges.first[i], merges.second[i], merges.heights[i] = a, b, least
-        _absorb(method, matrix, masses, live[: m - i], max(a, b), min(a, b))
+        _lance_williams(method, matrix, masses, live[: m - i], max(a, b), min(a, b))
 
 
 @inline
-def _mirror(method: int, matrix: Any, masses: Any, first: int, last: int) -> None:
+def _mirror(method: int, matrix: Floats, masses: Floats, first: int, last: int) -> None:
     for column in range(last):
         for row in range(max(first, column + 1), last):
             if method == WARD:
@@ -70,8 +73,10 @@ def _mirror(method: int, matrix: Any, masses: Any, first: int, last: int) -> Non
 
 
 @inline
-def _absorb(method: int, matrix: Any, masses: Any, live: Any, a: int, b: int) -> None:
-    """Lance and Williams's update, which puts the union in the place of `a`."""
+def _lance_williams(
+    method: int, matrix: Floats, masses: Floats, live: Ints, a: int, b: int
+) -> None:
+    """Put the linkages of the union of `a` and `b` in the place of those of `a`."""
     to_a, to_b, gap, kept = matrix[a], matrix[b], matrix[a, b], 0
     share, both = share_of(method, masses[b], masses[a]), masses[a] + masses[b]
     for c in live:

@@ -12,7 +12,7 @@ from covey.distances.equal_rows import EqualRows
 from covey.distances.metric import Metric, settle_metric
 from covey.distances.reading import check_square, read_measurable
 from covey.graphs.boruvka_mst import Neighbors, list_length, spanning_tree
-from covey.graphs.linkage_matrix import Merges, joining, linkage_matrix, stable_order
+from covey.graphs.linkage_matrix import Merges, joining, linkage_matrix
 from covey.hierarchy.linkage.centroid import merge_centroids
 from covey.hierarchy.linkage.clusters import CENTROID, COMPLETE, METHODS, SINGLE, WARD, Clusters
 from covey.hierarchy.linkage.connectivity import merge_along_edges
@@ -228,7 +228,7 @@ def _merge_singly(rows: Rows, metric: Metric, report: Report) -> Merges:
         return _spanning_edges(rows, metric, report)
     # Searches are cheap here, and the time goes in looking neighbors up. In the order of one
     # column they are near each other in memory.
-    order = stable_order(to_host(rows.X[:, 0]))
+    order = np.argsort(to_host(rows.X[:, 0]), stable=True)
     return _spanning_edges(rows.take(rows.to_device(order)), metric, report).renamed(order)
 
 

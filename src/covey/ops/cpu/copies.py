@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.ops.cpu.runtime.jit import frozen, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, Ints, frozen, kernel
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, claimed_spans, run
 from covey.ops.cpu.simd.tiles import prefetch_row, rows_ahead
 
 _NUMBERS_PER_TASK = 2**16
@@ -21,35 +21,32 @@ def as_floats(X: np.ndarray, dtype: Any) -> np.ndarray:
     elif X.flags.c_contiguous:
         convert = _widen
     else:
-        run(_reorder, chunks(len(X), _PATCH_ROWS), X.size, frozen(X), result)
+        run(_reorder, len(X), X.size, frozen(X), result, per_task=_PATCH_ROWS)
         return result
     args = frozen(X.reshape(-1)), result.reshape(-1)
-    run(convert, chunks(X.size, _NUMBERS_PER_TASK), X.size / 4, *args)
+    run(convert, X.size, X.size / 4, *args, per_task=_NUMBERS_PER_TASK)
     return result
 
 
 def take_rows(X: np.ndarray, indices: np.ndarray) -> np.ndarray:
     result, size = np.empty((len(indices), X.shape[1]), X.dtype), chunks(2**14, X.shape[1])
-    args = size, frozen(X), frozen(np.ascontiguousarray(indices, np.int64)), result
-    run(_take, chunks(len(result), size), 4 * len(result) + result.nbytes / 10, *args)
+    args = frozen(X), frozen(np.ascontiguousarray(indices, np.int64)), result
+    run(_take, len(result), 4 * len(result) + result.nbytes / 10, *args, per_task=size)
     return result
 
 
 @kernel
-def _take(tasks: Any, size: int, X: Any, indices: Any, result: Any) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, size, len(result))
-        for i in range(start, stop):
-            prefetch_row(X, indices[min(i + rows_ahead(X), len(indices) - 1)])
-            row, copy = X[indices[i]], result[i]
-            for c in range(len(row)):
-                copy[c] = row[c]
+def _take(tasks: Tasks, X: Floats, indices: Ints, result: Floats) -> None:
+    for i in claimed(tasks):
+        prefetch_row(X, indices[min(i + rows_ahead(X), len(indices) - 1)])
+        row, copy = X[indices[i]], result[i]
+        for c in range(len(row)):
+            copy[c] = row[c]
 
 
 @kernel
-def _reorder(tasks: Any, X: Any, result: Any) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _PATCH_ROWS, len(X))
+def _reorder(tasks: Tasks, X: np.ndarray, result: Floats) -> None:
+    for start, stop in claimed_spans(tasks):
         for first in range(0, X.shape[1], _PATCH_COLUMNS):
             last = min(first + _PATCH_COLUMNS, X.shape[1])
             for i in range(np.uint64(start), np.uint64(stop)):
@@ -58,17 +55,15 @@ def _reorder(tasks: Any, X: Any, result: Any) -> None:
 
 
 @kernel
-def _widen(tasks: Any, narrow: Any, wide: Any) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _NUMBERS_PER_TASK, len(wide))
+def _widen(tasks: Tasks, narrow: np.ndarray, wide: Floats) -> None:
+    for start, stop in claimed_spans(tasks):
         for i in range(np.uint64(start), np.uint64(stop)):
             wide[i] = narrow[i]
 
 
 @kernel
-def _widen_halves(tasks: Any, patterns: Any, wide: Any) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _NUMBERS_PER_TASK, len(wide))
+def _widen_halves(tasks: Tasks, patterns: Ints, wide: Floats) -> None:
+    for start, stop in claimed_spans(tasks):
         for i in range(np.uint64(start), np.uint64(stop)):
             size = np.int32(patterns[i] & 0x7FFF)
             # The exponent's bias goes from 15 to 127, and its top value from 31 to 255.

@@ -1,4 +1,4 @@
-"""The coordinates that filters work in, and how far their answers can be from the truth."""
+"""The coordinates that float32 filters work in, and bounds on their rounding errors."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from covey.ops.arrays import row_blocks
 from covey.ops.cpu.runtime.jit import inline
+from covey.ops.cpu.simd.vector import Vector
 from covey.ops.exact_sums import ValueRange
 
 # Up to this width a filter subtracts first. Beyond it, it takes dot products.
@@ -69,27 +70,27 @@ def clamping_frame(X: np.ndarray, value_range: ValueRange) -> Frame | None:
 
 
 def clamped(X: np.ndarray, frame: Frame) -> np.ndarray:
-    """The rows in a frame, as float32. Clamping brings remote rows nearer, and parts no pair."""
+    """The rows in a frame, as float32. Clamping can shrink a distance, but never grow one."""
     result = np.empty(X.shape, np.float32)
     for block in row_blocks(X, *X.shape):
         result[block] = np.clip((X[block] - frame.origin) * frame.scale, -(2.0**_TOP), 2.0**_TOP)
     return result
 
 
-def largest_unclamped(slack: ErrorBound) -> float:
+def largest_unclamped(error: ErrorBound) -> float:
     """A squared distance up to which no clamped pair can pass for being surely within reach.
 
-    Such a pair is half the frame apart, or its query is that far out and has more slack than this.
+    Such a pair is half the frame apart, or its query is that far out and has a larger error bound.
     """
-    return slack.of_norm * 4.0**_TOP / 8
+    return error.of_norm * 4.0**_TOP / 8
 
 
 def scale_for(value_range: ValueRange) -> float:
     return math.ldexp(1.0, _TOP - max(math.frexp(value_range.largest)[1], -400))
 
 
-def slack_for(d: int, moved: float = _UNIT) -> ErrorBound:
-    """The slack for `d` columns, where entering the frame moves a row by `moved` of its norm."""
+def error_bound_for(d: int, moved: float = _UNIT) -> ErrorBound:
+    """The bound for `d` columns, where entering the frame moves a row by `moved` of its norm."""
     # Moving both rows changes s by under 4.1 * moved * sqrt(n s) + 2.1 * moved * s, and the root
     # is at most (t s + n / t) / 2 for any t. The balance t favors pairs that are close together.
     t = max(1.0, 2.0**-14 / moved)
@@ -108,12 +109,12 @@ def slack_for(d: int, moved: float = _UNIT) -> ErrorBound:
 
 
 @inline
-def at_most(slack: ErrorBound, square: Any, norm: Any) -> Any:
+def at_most(error: ErrorBound, square: Vector | float, norm: Vector | float) -> Vector:
     """Given one of a computed and a true squared distance, an upper bound on the other."""
-    return square * (1 + slack.relative) + (norm * slack.of_norm + _UNDERFLOW)
+    return square * (1 + error.relative) + (norm * error.of_norm + _UNDERFLOW)
 
 
 @inline
-def at_least(slack: ErrorBound, square: Any, norm: Any) -> Any:
+def at_least(error: ErrorBound, square: Vector | float, norm: Vector | float) -> Vector:
     """Likewise a lower bound, which may be negative."""
-    return square * (1 - slack.relative) - (norm * slack.of_norm + _UNDERFLOW)
+    return square * (1 - error.relative) - (norm * error.of_norm + _UNDERFLOW)

@@ -1,4 +1,4 @@
-"""The primitives for given distances on the host: a matrix, or a graph whose missing pairs are far.
+"""The primitives for precomputed distances: a matrix, or a graph whose missing pairs are far.
 
 One kernel serves both, since a matrix is a graph in which each row has every column.
 """
@@ -11,11 +11,11 @@ from scipy import sparse
 
 from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.cpu.rows import value_range as value_range
-from covey.ops.cpu.runtime.jit import frozen, inline, is_ready, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
-from covey.ops.cpu.search.components import unite
-from covey.ops.cpu.search.top_k import push, roots, sort_heap
+from covey.ops.cpu.runtime.jit import Flags, Floats, Ints, frozen, inline, is_ready, kernel
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run, span
+from covey.ops.cpu.search.top_k import push, sort_heap
 from covey.ops.cpu.simd.vector import prefetch
+from covey.ops.cpu.union_find import all_roots, unite
 from covey.ops.distance import Distance
 from covey.ops.exact_sums import ValueRange
 from covey.ops.jobs import Job
@@ -28,6 +28,15 @@ class SearchIndex(NamedTuple):
     rows: np.ndarray
     distance: Distance
     is_foreign: bool = False
+
+
+class _Entries(NamedTuple):
+    """The stored distances. Unsigned indices need no test for being negative."""
+
+    starts: Ints  # of each row
+    values: Floats
+    columns: Ints | None  # None for a matrix
+    adds_self: bool  # whether each row is its own neighbor, whatever is stored
 
 
 def is_compiled(job: Job) -> bool:
@@ -62,7 +71,7 @@ def radius_counts(
 def radius_components(points: SearchIndex, limit: float) -> np.ndarray:
     parent, chosen = np.arange(points.X.shape[0], dtype=np.int32), _chosen(points)
     _search(_join, points, limit, chosen, parent)
-    return (np.cumsum(chosen) - 1)[roots(parent)[points.rows]]
+    return (np.cumsum(chosen) - 1)[all_roots(parent)[points.rows]]
 
 
 def nearest(
@@ -103,8 +112,8 @@ def asymmetry(X: np.ndarray, share: float) -> np.float64:
 def is_sound(graph: sparse.csr_array) -> bool:
     """Whether every entry is a distance or infinite, and no pair is stored twice."""
     flaws, (n, m) = np.zeros(1, bool), graph.shape
-    work = chunks(n, _ROWS_PER_TASK), graph.nnz * 2, *_entries(graph), flaws
-    run(_find_flaws, *work, scratch=lambda: np.full(m, -1, np.int32))
+    args = graph.nnz * 2, _entries(graph), flaws
+    run(_find_flaws, n, *args, per_task=_ROWS_PER_TASK, scratch=lambda: np.full(m, -1, np.int32))
     return not flaws[0]
 
 
@@ -114,12 +123,12 @@ def _chosen(points: SearchIndex) -> np.ndarray:
     return chosen
 
 
-def _entries(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Where each row starts, the distances, and a graph's columns. Unsigned indices are quicker."""
+def _entries(X: Any, adds_self: bool = False) -> _Entries:
     if sparse.issparse(X):
         columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
-        return X.indptr.astype(np.uint64), frozen(X.data), columns
-    return np.arange(0, X.size + 1, X.shape[1], dtype=np.uint64), frozen(X.reshape(-1)), None
+        return _Entries(X.indptr.astype(np.uint64), frozen(X.data), columns, adds_self)
+    starts = np.arange(0, X.size + 1, X.shape[1], dtype=np.uint64)
+    return _Entries(starts, frozen(X.reshape(-1)), None, adds_self)
 
 
 def _has_own_rows(queries: SearchIndex) -> bool:
@@ -129,90 +138,61 @@ def _has_own_rows(queries: SearchIndex) -> bool:
 
 
 def _search(search: Any, queries: SearchIndex, limit: float, *args: Any) -> None:
-    X = queries.X
-    own = _has_own_rows(queries)
-    run(search, chunks(X.shape[0], _ROWS_PER_TASK), X.size, *_entries(X), own, float(limit), *args)
+    X, entries = queries.X, _entries(queries.X, _has_own_rows(queries))
+    run(search, X.shape[0], X.size, entries, float(limit), *args, per_task=_ROWS_PER_TASK)
 
 
 @inline
-def _column(columns: Any, entry: int, first: int) -> Any:
+def _column(columns: Ints | None, entry: int, first: int) -> int | np.uint64:
     return entry - first if columns is None else np.uint64(columns[entry])
 
 
 @kernel
 def _count(
-    tasks: Any,
-    starts: Any,
-    values: Any,
-    columns: Any,
-    own: bool,
-    limit: float,
-    weights: Any,
-    enough: float,
-    counts: Any,
+    tasks: Tasks, entries: _Entries, limit: float, weights: Floats, enough: float, counts: Floats
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(counts))
-        for i in range(start, stop):
-            count = weights[i] if own else 0.0
-            for entry in range(starts[i], starts[i + 1]):
-                if values[entry] <= limit:
-                    j = _column(columns, entry, starts[i])
-                    count += 0.0 if own and np.int64(j) == i else weights[j]
-                    if count >= enough:
-                        break
-            counts[i] = min(count, enough)
+    starts, values, columns, adds_self = entries
+    for i in claimed(tasks):
+        count = weights[i] if adds_self else 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            if values[entry] <= limit:
+                j = _column(columns, entry, starts[i])
+                count += 0.0 if adds_self and np.int64(j) == i else weights[j]
+                if count >= enough:
+                    break
+        counts[i] = min(count, enough)
 
 
 @kernel
-def _join(
-    tasks: Any,
-    starts: Any,
-    values: Any,
-    columns: Any,
-    own: bool,
-    limit: float,
-    chosen: Any,
-    parent: Any,
-) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(parent))
-        for i in range(start, stop):
-            for entry in range(starts[i], starts[i + chosen[i]]):
-                if values[entry] <= limit:
-                    j = _column(columns, entry, starts[i])
-                    if chosen[j] and parent[j] != parent[i]:
-                        unite(parent, i, np.int64(j))
+def _join(tasks: Tasks, entries: _Entries, limit: float, chosen: Flags, parent: Ints) -> None:
+    starts, values, columns, _ = entries
+    for i in claimed(tasks):
+        for entry in range(starts[i], starts[i + chosen[i]]):
+            if values[entry] <= limit:
+                j = _column(columns, entry, starts[i])
+                if chosen[j] and parent[j] != parent[i]:
+                    unite(parent, i, np.int64(j))
 
 
 @kernel
 def _find_nearest(
-    tasks: Any,
-    starts: Any,
-    values: Any,
-    columns: Any,
-    own: bool,
-    limit: float,
-    chosen: Any,
-    rdists: Any,
-    found: Any,
+    tasks: Tasks, entries: _Entries, limit: float, chosen: Flags, rdists: Floats, found: Ints
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(rdists))
-        for i in range(start, stop):
-            reach = limit
-            if own and chosen[i]:
-                push(rdists[i], found[i], 0.0, i)
-            for entry in range(starts[i], starts[i + 1]):
-                if values[entry] <= reach:
-                    j = np.int64(_column(columns, entry, starts[i]))
-                    if chosen[j] and not (own and j == i):
-                        reach = min(limit, push(rdists[i], found[i], np.float64(values[entry]), j))
-            sort_heap(rdists[i], found[i])
+    starts, values, columns, adds_self = entries
+    for i in claimed(tasks):
+        reach = limit
+        if adds_self and chosen[i]:
+            push(rdists[i], found[i], 0.0, i)
+        for entry in range(starts[i], starts[i + 1]):
+            if values[entry] <= reach:
+                j = np.int64(_column(columns, entry, starts[i]))
+                if chosen[j] and not (adds_self and j == i):
+                    reach = min(limit, push(rdists[i], found[i], np.float64(values[entry]), j))
+        sort_heap(rdists[i], found[i])
 
 
 @kernel
-def _sum_by_group(tasks: Any, X: Any, order: Any, starts: Any, sums: Any) -> None:
+def _sum_by_group(tasks: Tasks, X: Floats, order: Ints, starts: Ints, sums: Floats) -> None:
     """Two rows at once, since each add waits for the one before."""
     for task in claimed(tasks):
         i, other = 2 * task, min(2 * task + 1, len(X) - 1)
@@ -224,7 +204,7 @@ def _sum_by_group(tasks: Any, X: Any, order: Any, starts: Any, sums: Any) -> Non
 
 
 @kernel
-def _mirror_gaps(tasks: Any, X: Any, share: float, gaps: Any) -> None:
+def _mirror_gaps(tasks: Tasks, X: Floats, share: float, gaps: Floats) -> None:
     """A strip of rows against its strip of columns, so that both are read by whole cache lines."""
     for task in claimed(tasks):
         start, stop = span(task, _ROWS_PER_TASK, len(X))
@@ -240,18 +220,15 @@ def _mirror_gaps(tasks: Any, X: Any, share: float, gaps: Any) -> None:
 
 
 @kernel
-def _find_flaws(
-    tasks: Any, starts: Any, values: Any, columns: Any, flaws: Any, last_rows: Any
-) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(starts) - 1)
-        for i in range(start, stop):
-            for entry in range(starts[i], starts[i + 1]):
-                j = columns[entry]
-                if j >= len(last_rows) or last_rows[j] == i or not values[entry] >= 0:
-                    flaws[0] = True
-                    return
-                last_rows[j] = i
+def _find_flaws(tasks: Tasks, entries: _Entries, flaws: Flags, last_rows: Ints) -> None:
+    starts, values, columns, _ = entries
+    for i in claimed(tasks):
+        for entry in range(starts[i], starts[i + 1]):
+            j = _column(columns, entry, starts[i])
+            if j >= len(last_rows) or last_rows[j] == i or not values[entry] >= 0:
+                flaws[0] = True
+                return
+            last_rows[j] = i
 
 
 from covey.ops.portable import group_distances as group_distances  # noqa

@@ -1,16 +1,17 @@
 """Single passes over the rows: their magnitudes, their costs, and their exact sums by group."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.ops.cpu.centers.row_lists import enqueue
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, or_no_weights
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span, threads_for
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, claimed_spans, run, span, threads_for
 from covey.ops.cpu.simd.tiles import exact_square, prefetch_row, rows_ahead
 from covey.ops.cpu.simd.vector import (
     LANES,
+    Vector,
     absolute,
     bits,
     convert,
@@ -32,6 +33,19 @@ _COLUMNS = np.arange(8.0)
 _NO_GROUPS = frozen(np.empty(0, np.int32))
 
 
+class WeightedRows(NamedTuple):
+    """What `add_row` needs: rows, and the `SumGrid` that their weighted values are cut on."""
+
+    X: Any  # dense, or `Csr`
+    weights: Floats  # or empty
+    rounders: Floats
+    unit: float
+
+    @classmethod
+    def of(cls, X: Any, weights: np.ndarray | None, grid: SumGrid) -> "WeightedRows":
+        return cls(X, or_no_weights(weights), np.array(grid.rounders), grid.unit)
+
+
 def value_range(X: np.ndarray) -> ValueRange:
     flat = frozen(X.reshape(-1))
     whole = flat.size - flat.size % LANES
@@ -41,8 +55,9 @@ def value_range(X: np.ndarray) -> ValueRange:
         found[1] = math.inf
         return found
 
-    n_tasks = chunks(whole, _NUMBERS_PER_TASK)
-    found = run(_magnitudes, n_tasks, flat.nbytes / 16, flat[:whole], scratch=start)
+    found = run(
+        _magnitudes, whole, flat.nbytes / 16, flat, per_task=_NUMBERS_PER_TASK, scratch=start
+    )
     tail = np.abs(flat[whole:])
     largest = np.concatenate([tail, *(part[0] for part in found)]).max()
     smallest = np.concatenate([tail[tail > 0], *(part[1] for part in found)]).min()
@@ -50,11 +65,10 @@ def value_range(X: np.ndarray) -> ValueRange:
 
 
 @kernel
-def _magnitudes(tasks: Any, flat: Any, found: Any) -> None:
+def _magnitudes(tasks: Tasks, flat: Floats, found: Floats) -> None:
     largest, smallest = load(found, 0), load(found, 1)
     poison = full_like(largest, 0.0)  # stays 0 until it meets NaN or infinity
-    for task in claimed(tasks):
-        start, stop = span(task, _NUMBERS_PER_TASK, flat.size)
+    for start, stop in claimed_spans(tasks):
         for i in range(start, stop, LANES):
             size = absolute(load(flat, i))
             poison = poison + size * 0.0
@@ -65,19 +79,16 @@ def _magnitudes(tasks: Any, flat: Any, found: Any) -> None:
 
 
 def paired_squares(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(X))
-    size = _rows_per_task(X)
+    squares, size = np.empty(len(X)), _rows_per_task(X)
     arrays = (frozen(np.ascontiguousarray(array)) for array in (X, centers, labels))
-    run(_paired_squares, chunks(len(X), size), len(X) + X.size / 6, size, *arrays, squares)
+    run(_paired_squares, len(X), len(X) + X.size / 6, *arrays, squares, per_task=size)
     return squares
 
 
 @kernel
-def _paired_squares(tasks: Any, size: int, X: Any, centers: Any, labels: Any, out: Any) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, size, len(X))
-        for i in range(start, stop):
-            out[i] = exact_square(X, i, centers, labels[i])
+def _paired_squares(tasks: Tasks, X: Floats, centers: Floats, labels: Ints, out: Floats) -> None:
+    for i in claimed(tasks):
+        out[i] = exact_square(X, i, centers, labels[i])
 
 
 def move_rows(
@@ -91,19 +102,15 @@ def move_rows(
     n, d = X.shape
     work = n / 8 + (n if old is None else n / 16) * (4 + len(sums) * (2 + d / 8))
     threads = threads_for(work)
-    groups = _NO_GROUPS if old is None else frozen(old), frozen(new)
-    args = frozen(X), or_no_weights(weights), *groups, np.array(grid.rounders), grid.unit
+    rows = WeightedRows.of(frozen(X), weights, grid)
+    args = rows, _NO_GROUPS if old is None else frozen(old), frozen(new)
     if sums.size <= min(_MOST_COPIED, 8 * n):
         size = min(max(_rows_per_task(X), n // (8 * threads)), chunks(n, threads))
-        copies = run(
-            _move_rows,
-            chunks(n, size),
-            work,
-            size,
-            1,
-            *args,
-            scratch=lambda: _new_scratch(padded_sums(len(sums), sums.shape[1], d)),
-        )
+
+        def new_copy() -> tuple[Floats, Ints]:
+            return _new_scratch(padded_sums(len(sums), sums.shape[1], d))
+
+        copies = run(_move_rows, chunks(n, size), work, size, 1, *args, scratch=new_copy)
         for copy, _ in copies:
             sums += copy[:, :, : d + 1]
     else:
@@ -123,19 +130,16 @@ def _new_scratch(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _move_rows(
-    tasks: Any,
+    tasks: Tasks,
     size: int,
     shares: int,
-    X: Any,
-    weights: Any,
-    old: Any,
-    new: Any,
-    rounders: Any,
-    unit: float,
-    scratch: Any,
+    rows: WeightedRows,
+    old: Ints,
+    new: Ints,
+    scratch: tuple[Floats, Ints],
 ) -> None:
     """A task takes `size` rows, and of the groups only those in one of `shares` residues."""
-    (sums, moved), ahead = scratch, rows_ahead(X)
+    (sums, moved), X, ahead = scratch, rows.X, rows_ahead(rows.X)
     for task in claimed(tasks):
         first, last = span(task // shares, size, len(X))
         share = task % shares
@@ -145,15 +149,14 @@ def _move_rows(
                 i = np.int64(np.uint32(moved[place]))
                 if old.size:
                     prefetch_row(X, moved[min(place + ahead, count - 1)])
-                weight = weights[i] if weights.size else 1.0
                 if new[i] & (shares - 1) == share:
-                    add_row(sums, new[i], rounders, X, i, weight, unit, 1.0)
+                    add_row(sums, new[i], rows, i, 1.0)
                 if old.size and old[i] & (shares - 1) == share:
-                    add_row(sums, old[i], rounders, X, i, weight, unit, -1.0)
+                    add_row(sums, old[i], rows, i, -1.0)
 
 
 @inline
-def _find_moved(old: Any, new: Any, start: int, stop: int, moved: Any) -> int:
+def _find_moved(old: Ints, new: Ints, start: int, stop: int, moved: Ints) -> int:
     count, whole = 0, stop - (stop - start) % LANES
     for first in range(start, whole, LANES):
         lanes = bits(load(old, first) != load(new, first)) if old.size else -1
@@ -165,10 +168,9 @@ def _find_moved(old: Any, new: Any, start: int, stop: int, moved: Any) -> int:
 
 
 @inline
-def add_row(
-    sums: Any, group: int, rounders: Any, X: Any, i: int, weight: float, unit: float, sign: float
-) -> None:
-    d = X.shape[1]
+def add_row(sums: Floats, group: int, rows: WeightedRows, i: int, sign: float) -> None:
+    X, weights, rounders, unit = rows
+    d, weight = X.shape[1], weights[i] if weights.size else 1.0
     whole = d - d % 8
     for c in range(0, d - d % LANES, LANES):
         add_values(sums, group, c, rounders, convert(load(X, (i, c)), sums) * weight, sign)
@@ -185,7 +187,9 @@ def add_row(
 
 
 @inline
-def add_values(sums: Any, group: int, c: int, rounders: Any, values: Any, sign: float) -> None:
+def add_values(
+    sums: Floats, group: int, c: int, rounders: Floats, values: Vector, sign: float
+) -> None:
     for part in range(len(rounders)):
         rounded = (values + rounders[part]) - rounders[part]
         values = values - rounded

@@ -1,16 +1,19 @@
 """Sparse times dense, with a row's sums held in registers."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.runtime.jit import inline, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
-from covey.ops.cpu.simd.vector import fma, full_like, load, store
+from covey.ops.cpu.runtime.jit import Floats, inline, kernel
+from covey.ops.cpu.runtime.pool import Tasks, claimed, run
+from covey.ops.cpu.simd.vector import Vector, fma, full_like, load, store
 
 _ROWS_PER_TASK = 512
 # Rows are padded to a multiple of this. Most then have one length, which the CPU learns to predict.
 _STEP = 4
+
+
+type _Factors = tuple[float, float, float]  # scale, shift and carry
 
 
 class Matrix(NamedTuple):
@@ -41,27 +44,27 @@ def multiply_sparse(
 ) -> None:
     work = len(matrix.values) * (1 + X.shape[1] / 16)
     factors = float(scale), float(shift), float(carry)
-    run(multiply_rows, chunks(len(out), _ROWS_PER_TASK), work, matrix, X, Y, out, factors)
+    run(multiply_rows, len(out), work, matrix, X, Y, out, factors, per_task=_ROWS_PER_TASK)
 
 
 @kernel
-def multiply_rows(tasks: Any, matrix: Matrix, X: Any, Y: Any, out: Any, factors: Any) -> None:
+def multiply_rows(
+    tasks: Tasks, matrix: Matrix, X: Floats, Y: Floats, out: Floats, factors: _Factors
+) -> None:
     width = X.shape[1]
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(out))
-        for i in range(start, stop):
-            for c in range(0, width - 31, 32):
-                _multiply_part(matrix, X, out, factors, i, c, load(Y, (i, c), 32))
-            c = width - width % 32
-            if width & 16:
-                _multiply_part(matrix, X, out, factors, i, c, load(Y, (i, c), 16))
-            if width & 8:
-                _multiply_part(matrix, X, out, factors, i, width - 8, load(Y, (i, width - 8), 8))
+    for i in claimed(tasks):
+        for c in range(0, width - 31, 32):
+            _multiply_part(matrix, X, out, factors, i, c, load(Y, (i, c), 32))
+        c = width - width % 32
+        if width & 16:
+            _multiply_part(matrix, X, out, factors, i, c, load(Y, (i, c), 16))
+        if width & 8:
+            _multiply_part(matrix, X, out, factors, i, width - 8, load(Y, (i, width - 8), 8))
 
 
 @inline
 def _multiply_part(
-    matrix: Matrix, X: Any, out: Any, factors: Any, i: int, c: int, own: Any
+    matrix: Matrix, X: Floats, out: Floats, factors: _Factors, i: int, c: int, own: Vector
 ) -> None:
     """Row `i` of the result, for the columns from `c` that `own` holds of `Y`."""
     scale, shift, carry = factors

@@ -1,18 +1,17 @@
 """Sparse rows against dense centers. Dense rows, such as other centers, go to the CPU kernels."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import wraps
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from covey.ops import cpu, portable
-from covey.ops.cpu.rows import add_values
+from covey.ops.cpu.rows import WeightedRows, add_values
 from covey.ops.cpu.runtime.atomics import int64
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, or_no_weights, routine
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel, routine
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, claimed_spans, run
 from covey.ops.cpu.simd.vector import LANES, fma, full_like, load, store, total
 from covey.ops.csr.layout import CANCELED, Csr, as_csr, entries, squared_norm
 from covey.ops.distance import SQUARED_EUCLIDEAN, Distance
@@ -23,34 +22,22 @@ _ROWS_PER_TASK = 256
 _PANEL = 16
 
 
-def _or_dense(position: int = 0) -> Callable[[Any], Any]:
-    def decorate(function: Any) -> Any:
-        @wraps(function)
-        def choose(*args: Any) -> Any:
-            return (function if issparse(args[position]) else getattr(cpu, function.__name__))(
-                *args
-            )
-
-        return choose
-
-    return decorate
-
-
-@_or_dense()
 def value_range(X: Any) -> ValueRange:
-    return cpu.value_range(X.data)
+    return cpu.value_range(X.data if issparse(X) else X)
 
 
-@_or_dense()
 def pairwise(X: Any, Y: Any, distance: Distance, dtype: Any) -> np.ndarray:
+    if not issparse(X):
+        return cpu.pairwise(X, Y, distance, dtype)
     result = np.empty((X.shape[0], len(Y)), dtype)
     for first, squares in _panels(X, Y):
         result[:, first : first + _PANEL] = distance.from_rdists(squares)
     return result
 
 
-@_or_dense()
 def nearest_center(X: Any, centers: np.ndarray, value_range: ValueRange) -> np.ndarray:
+    if not issparse(X):
+        return cpu.nearest_center(X, centers, value_range)
     labels, least = np.zeros(X.shape[0], np.int32), np.full(X.shape[0], math.inf)
     for first, squares in _panels(X, centers):
         _keep_nearest(squares, first, least, labels)
@@ -86,86 +73,72 @@ class Seeder(portable.seeder):
 
     def _squares_to(self, rows: Any) -> np.ndarray:
         seeds = self._X[rows]
-        return pairwise(
-            self._X, seeds.toarray() if issparse(seeds) else seeds, SQUARED_EUCLIDEAN, float
-        )
+        seeds = seeds.toarray() if issparse(seeds) else seeds
+        return pairwise(self._X, seeds, SQUARED_EUCLIDEAN, float)
 
 
-@_or_dense()
 def paired_squares(X: Any, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    if not issparse(X):
+        return cpu.paired_squares(X, centers, labels)
     squares, centers = np.empty(X.shape[0]), frozen(np.ascontiguousarray(centers))
     # Rows go by center, which then stays in cache.
     order = np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable")
-    args = (
-        as_csr(X),
-        centers,
-        np.einsum("ij,ij->i", centers, centers),
-        frozen(labels),
-        order,
-        squares,
-    )
-    run(_paired_squares, chunks(X.shape[0], _ROWS_PER_TASK), 2 * X.nnz, *args)
+    args = as_csr(X), centers, np.einsum("ij,ij->i", centers, centers), frozen(labels), order
+    run(_paired_squares, X.shape[0], 2 * X.nnz, *args, squares, per_task=_ROWS_PER_TASK)
     return squares
 
 
-@_or_dense(position=2)
 def move_rows(
     sums: np.ndarray, grid: SumGrid, X: Any, weights: Any, old: Any, new: np.ndarray
 ) -> np.ndarray:
+    if not issparse(X):
+        return cpu.move_rows(sums, grid, X, weights, old, new)
     moved = np.arange(len(new)) if old is None else np.flatnonzero(old != new)
     for groups, sign in ((new, 1.0), (old, -1.0))[: 1 + (old is not None)]:
         # A task takes one group, so no two threads add to the same sum.
         order = moved[np.argsort(groups[moved], kind="stable")]
         starts = np.searchsorted(groups[order], np.arange(sums.shape[1] + 1))
-        args = as_csr(X), or_no_weights(weights), order, starts, np.array(grid.rounders), grid.unit
-        run(
-            _add_groups,
-            sums.shape[1],
-            4 * len(sums) * X.nnz * len(moved) / len(new),
-            *args,
-            sign,
-            sums,
-        )
+        args = WeightedRows.of(as_csr(X), weights, grid), order, starts
+        work = 4 * len(sums) * X.nnz * len(moved) / len(new)
+        run(_add_groups, sums.shape[1], work, *args, sign, sums)
     return sums
 
 
 def _panels(X: Any, Y: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """The squared distances to each panel of centers in turn, in one reused array."""
     rows, (n, d) = as_csr(X), X.shape
-    table, squares = (
-        aligned((d, min(_PANEL, 8 * chunks(len(Y), 8))), float),
-        aligned((n, _PANEL), float),
-    )
+    table = aligned((d, min(_PANEL, 8 * chunks(len(Y), 8))), float)
+    squares = aligned((n, _PANEL), float)
     for first in range(0, len(Y), _PANEL):
         panel = frozen(np.ascontiguousarray(Y[first : first + _PANEL], float))
         table[:, : len(panel)] = panel.T
         args = rows, panel, np.einsum("ij,ij->i", panel, panel), table, squares
-        run(_panel_squares, chunks(n, _ROWS_PER_TASK), 2 * X.nnz + 20 * n, *args)
+        run(_panel_squares, n, 2 * X.nnz + 20 * n, *args, per_task=_ROWS_PER_TASK)
         yield first, squares[:, : len(panel)]
 
 
 @kernel
-def _panel_squares(tasks: Any, X: Csr, panel: Any, norms: Any, table: Any, squares: Any) -> None:
+def _panel_squares(
+    tasks: Tasks, X: Csr, panel: Floats, norms: Floats, table: Floats, squares: Floats
+) -> None:
     is_wide = table.shape[1] > 8
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(squares))
-        for i in range(start, stop):
-            low = high = full_like(load(table, 0, 8), 0.0)
-            norm = 0.0
-            for e in entries(X, i):
-                column, value = X.columns[e], X.values[e]
-                norm += value * value
-                low = fma(load(table, column, 8), value, low)
-                if is_wide:
-                    high = fma(load(table, (column, 8), 8), value, high)
-            store(squares, i, low)
-            store(squares, (i, 8), high)
-            for j in range(len(panel)):
-                squares[i, j] = _finished(X, i, panel[j], norm + norms[j], squares[i, j])
+    for i in claimed(tasks):
+        low = high = full_like(load(table, 0, 8), 0.0)
+        norm = 0.0
+        for e in entries(X, i):
+            column, value = X.columns[e], X.values[e]
+            norm += value * value
+            low = fma(load(table, column, 8), value, low)
+            if is_wide:
+                high = fma(load(table, (column, 8), 8), value, high)
+        store(squares, i, low)
+        store(squares, (i, 8), high)
+        for j in range(len(panel)):
+            squares[i, j] = _finished(X, i, panel[j], norm + norms[j], squares[i, j])
 
 
 @kernel
-def _keep_nearest(squares: Any, first: int, least: Any, labels: Any) -> None:
+def _keep_nearest(squares: Floats, first: int, least: Floats, labels: Ints) -> None:
     for i in range(len(squares)):
         for j in range(squares.shape[1]):
             labels[i] = first + j if squares[i, j] < least[i] else labels[i]
@@ -174,10 +147,9 @@ def _keep_nearest(squares: Any, first: int, least: Any, labels: Any) -> None:
 
 @kernel
 def _paired_squares(
-    tasks: Any, X: Csr, centers: Any, norms: Any, labels: Any, order: Any, squares: Any
+    tasks: Tasks, X: Csr, centers: Floats, norms: Floats, labels: Ints, order: Ints, squares: Floats
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(squares))
+    for start, stop in claimed_spans(tasks):
         for i in order[start:stop]:
             center, product = centers[labels[i]], 0.0
             for e in entries(X, i):
@@ -186,13 +158,13 @@ def _paired_squares(
 
 
 @inline
-def _finished(X: Csr, i: int, center: Any, norms: float, product: float) -> float:
+def _finished(X: Csr, i: int, center: Floats, norms: float, product: float) -> float:
     square = norms - 2 * product
     return square if square >= CANCELED * norms else _subtracting_first(X, i, center)
 
 
 @routine
-def _subtracting_first(X: Csr, i: int, center: Any) -> float:
+def _subtracting_first(X: Csr, i: int, center: Floats) -> float:
     square, done = 0.0, 0
     for e in entries(X, i):
         column = int64(X.columns[e])
@@ -202,7 +174,7 @@ def _subtracting_first(X: Csr, i: int, center: Any) -> float:
 
 
 @inline
-def _sum_of_squares(values: Any) -> float:
+def _sum_of_squares(values: Floats) -> float:
     whole, result = len(values) - len(values) % LANES, 0.0
     if whole:
         sums = full_like(load(values, 0), 0.0)
@@ -216,16 +188,9 @@ def _sum_of_squares(values: Any) -> float:
 
 @kernel
 def _add_groups(
-    tasks: Any,
-    X: Csr,
-    weights: Any,
-    order: Any,
-    starts: Any,
-    rounders: Any,
-    unit: float,
-    sign: float,
-    sums: Any,
+    tasks: Tasks, rows: WeightedRows, order: Ints, starts: Ints, sign: float, sums: Floats
 ) -> None:
+    X, weights, rounders, unit = rows
     one = load(rounders, 0, 1)
     for group in claimed(tasks):
         for i in order[starts[group] : starts[group + 1]]:
@@ -233,6 +198,5 @@ def _add_groups(
             for e in entries(X, i):
                 value = full_like(one, X.values[e] * weight)
                 add_values(sums, group, int64(X.columns[e]), rounders, value, sign)
-            add_values(
-                sums, group, sums.shape[2] - 1, rounders, full_like(one, unit * weight), sign
-            )
+            value = full_like(one, unit * weight)
+            add_values(sums, group, sums.shape[2] - 1, rounders, value, sign)

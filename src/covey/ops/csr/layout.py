@@ -22,7 +22,7 @@ def as_csr(X: Any) -> Csr:
 
 
 @inline
-def entries(X: Csr, i: int) -> Any:
+def entries(X: Csr, i: int) -> range:
     return range(X.starts[i], X.starts[i + 1])
 
 

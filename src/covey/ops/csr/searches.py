@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.ops.core_distances import CoreNeighbors, by_lists
-from covey.ops.cpu.runtime.jit import inline, kernel, routine
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
-from covey.ops.cpu.search.components import unite
-from covey.ops.cpu.search.top_k import push, roots, sort_heap
+from covey.ops.cpu.runtime.jit import Floats, Ints, inline, kernel, routine
+from covey.ops.cpu.runtime.pool import Tasks, claimed, run
+from covey.ops.cpu.search.top_k import push, sort_heap
+from covey.ops.cpu.union_find import all_roots, unite
 from covey.ops.csr.layout import CANCELED, Csr, as_csr, entries, squared_norm
 from covey.ops.distance import Distance, Finish
 from covey.ops.exact_sums import ValueRange
@@ -57,7 +57,7 @@ def radius_counts(
 def radius_components(points: SearchIndex, limit: float) -> np.ndarray:
     parent = np.arange(len(points.rows), dtype=np.int32)
     _search(_join, points.X, points.X, limit, parent)
-    return roots(parent)
+    return all_roots(parent)
 
 
 def nearest(
@@ -91,20 +91,12 @@ def distance_sums(
 def _search(kernel: Any, X: Any, Y: Any, *args: Any) -> None:
     (n, d), m = X.shape, Y.shape[0]
     targets = _Targets(as_csr(Y), as_csr(Y.tocsc()), Y.multiply(Y).sum(axis=1))
-    work = n * m + X.nnz * Y.nnz / d
-    run(
-        kernel,
-        chunks(n, _ROWS_PER_TASK),
-        work,
-        as_csr(X),
-        targets,
-        *args,
-        scratch=lambda: np.empty(m),
-    )
+    work, args = n * m + X.nnz * Y.nnz / d, (as_csr(X), targets, *args)
+    run(kernel, n, work, *args, per_task=_ROWS_PER_TASK, scratch=lambda: np.empty(m))
 
 
 @routine
-def _fill_rdists(X: Csr, i: int, targets: _Targets, rdists: Any) -> float:
+def _fill_rdists(X: Csr, i: int, targets: _Targets, rdists: Floats) -> float:
     """Set the rdists from row `i` to every target, and return its squared norm."""
     norm, columns = squared_norm(X, i), targets.by_column
     for j in range(len(rdists)):
@@ -140,63 +132,63 @@ def _is_within(
 
 @kernel
 def _count(
-    tasks: Any, X: Csr, targets: _Targets, limit: float, weights: Any, counts: Any, rdists: Any
+    tasks: Tasks,
+    X: Csr,
+    targets: _Targets,
+    limit: float,
+    weights: Floats,
+    counts: Floats,
+    rdists: Floats,
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(counts))
-        for i in range(start, stop):
-            norm, count = _fill_rdists(X, i, targets, rdists), 0.0
-            for j in range(len(rdists)):
-                if _is_within(X, i, targets, j, rdists[j], norm, limit):
-                    count += weights[j]
-            counts[i] = count
+    for i in claimed(tasks):
+        norm, count = _fill_rdists(X, i, targets, rdists), 0.0
+        for j in range(len(rdists)):
+            if _is_within(X, i, targets, j, rdists[j], norm, limit):
+                count += weights[j]
+        counts[i] = count
 
 
 @kernel
-def _join(tasks: Any, X: Csr, targets: _Targets, limit: float, parent: Any, rdists: Any) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(parent))
-        for i in range(start, stop):
-            norm = _fill_rdists(X, i, targets, rdists)
-            for j in range(i):
-                if _is_within(X, i, targets, j, rdists[j], norm, limit):
-                    unite(parent, i, j)
+def _join(
+    tasks: Tasks, X: Csr, targets: _Targets, limit: float, parent: Ints, rdists: Floats
+) -> None:
+    for i in claimed(tasks):
+        norm = _fill_rdists(X, i, targets, rdists)
+        for j in range(i):
+            if _is_within(X, i, targets, j, rdists[j], norm, limit):
+                unite(parent, i, j)
 
 
 @kernel
 def _find_nearest(
-    tasks: Any, X: Csr, targets: _Targets, limit: float, best: Any, found: Any, rdists: Any
+    tasks: Tasks, X: Csr, targets: _Targets, limit: float, best: Floats, found: Ints, rdists: Floats
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(best))
-        for i in range(start, stop):
-            norm = _fill_rdists(X, i, targets, rdists)
-            for j in range(len(rdists)):
-                if _is_within(X, i, targets, j, rdists[j], norm, min(limit, best[i, 0])):
-                    push(best[i], found[i], _exact_rdist(X, i, targets.by_row, j), j)
-            sort_heap(best[i], found[i])
+    for i in claimed(tasks):
+        norm = _fill_rdists(X, i, targets, rdists)
+        for j in range(len(rdists)):
+            if _is_within(X, i, targets, j, rdists[j], norm, min(limit, best[i, 0])):
+                push(best[i], found[i], _exact_rdist(X, i, targets.by_row, j), j)
+        sort_heap(best[i], found[i])
 
 
 @kernel
 def _sum_by_group(
-    tasks: Any,
+    tasks: Tasks,
     X: Csr,
     targets: _Targets,
     rooted: bool,
-    starts: Any,
-    weights: Any,
-    sums: Any,
-    rdists: Any,
+    starts: Ints,
+    weights: Floats,
+    sums: Floats,
+    rdists: Floats,
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _ROWS_PER_TASK, len(sums))
-        for i in range(start, stop):
-            norm = _fill_rdists(X, i, targets, rdists)
-            for group in range(sums.shape[1]):
-                total = 0.0
-                for j in range(starts[group], starts[group + 1]):
-                    rdist = rdists[j]
-                    if rdist < CANCELED * (norm + targets.norms[j]):
-                        rdist = _exact_rdist(X, i, targets.by_row, j)
-                    total += weights[j] * (math.sqrt(rdist) if rooted else rdist)
-                sums[i, group] = total
+    for i in claimed(tasks):
+        norm = _fill_rdists(X, i, targets, rdists)
+        for group in range(sums.shape[1]):
+            total = 0.0
+            for j in range(starts[group], starts[group + 1]):
+                rdist = rdists[j]
+                if rdist < CANCELED * (norm + targets.norms[j]):
+                    rdist = _exact_rdist(X, i, targets.by_row, j)
+                total += weights[j] * (math.sqrt(rdist) if rooted else rdist)
+            sums[i, group] = total

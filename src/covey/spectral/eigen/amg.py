@@ -1,19 +1,19 @@
-"""A rough inverse of a graph's Laplacian, by smoothed aggregation (Vanek, Mandel and Brezina).
+"""Algebraic multigrid for a graph's Laplacian: smoothed aggregation (Vanek, Mandel and Brezina).
 
-A product with the graph moves values one link along. Coarser and coarser copies of the graph move
-them all the way across. The copies are made on the host, once, and used on the device.
+One V-cycle approximates the Laplacian's inverse, and preconditions LOBPCG. The coarse graphs are
+built once on the host, and the cycles run on the device.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from covey.data import Rows
 from covey.ops import Array, namespace
-from covey.ops.cpu.runtime.jit import kernel
+from covey.ops.host import Floats, Ints, kernel
 
 Product = Callable[[Array, Array, Array, float, float, float], None]  # as `Sparse.multiply`
 
@@ -37,7 +37,7 @@ class Multilevel(NamedTuple):
     inverse: Array  # of the coarsest Laplacian
 
     def solve(self, block: Array, depth: int = 0) -> None:
-        """Multiply `block` in place by the rough inverse.
+        """Multiply `block` in place by the approximate inverse.
 
         That is two Jacobi steps, a correction from the next level, and the two steps in reverse.
         """
@@ -59,17 +59,13 @@ class Multilevel(NamedTuple):
 def product_with(matrix: sparse.csr_array, rows: Rows) -> Product:
     """The product with a copy of `matrix` on the rows' device."""
     xp, ops = rows.xp, rows.dense_ops
-    starts, columns = (
-        rows.to_device(matrix.indptr, xp.int64),
-        rows.to_device(matrix.indices, xp.int32),
-    )
-    return partial(
-        ops.multiply_sparse, ops.sparse_matrix(starts, columns, rows.to_device(matrix.data))
-    )
+    starts = rows.to_device(matrix.indptr, xp.int64)
+    columns, values = rows.to_device(matrix.indices, xp.int32), rows.to_device(matrix.data)
+    return partial(ops.multiply_sparse, ops.sparse_matrix(starts, columns, values))
 
 
 def coarsened(
-    operator: sparse.csr_array, multiply: Product, roots: Any, rows: Rows, least_hops: int
+    operator: sparse.csr_array, multiply: Product, roots: np.ndarray, rows: Rows, least_hops: int
 ) -> Multilevel | None:
     """The levels of a graph, unless it is crossed in under `least_hops` or does not coarsen."""
     n = len(roots)
@@ -83,7 +79,7 @@ def coarsened(
         count = _aggregate(laplacian.indptr, laplacian.indices, laplacian.data, groups)
         steps = sparse.csr_array((roots, groups, np.arange(n + 1, dtype=np.int32)), (n, count))
         up = steps - _DAMPING * (laplacian @ steps)
-        fill = np.diff(up.indptr).astype(float) @ np.diff(laplacian.indptr)  # a hub makes it vast
+        fill = np.diff(up.indptr).astype(float) @ np.diff(laplacian.indptr)  # a hub makes it huge
         if 4 * count > 3 * n or fill > _MOST_FILL * operator.nnz:
             return None
         down = up.T.tocsr()
@@ -98,7 +94,7 @@ def coarsened(
 
 
 @kernel
-def _aggregate(starts: Any, columns: Any, values: Any, groups: Any) -> int:
+def _aggregate(starts: Ints, columns: Ints, values: Floats, groups: Ints) -> int:
     """Fill `groups`, which is all -1, from a Laplacian, whose links are negative. Return how many.
 
     A node whose strong neighbors are all free starts a group with them. Each node that is left

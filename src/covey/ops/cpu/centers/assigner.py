@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from covey.config import get_config
-from covey.ops.cpu.centers import lower_bounds as coarse
+from covey.ops.cpu.centers import lower_bounds
 from covey.ops.cpu.centers.hamerly_bounds import (
     GROUPS_STEP,
+    Assignment,
     empty_bounds,
-    find_rival_drift,
+    find_other_drift,
     with_drift,
 )
 from covey.ops.cpu.centers.tile_search import Centers, Scratch, assign_rows, lay_out
@@ -22,12 +23,13 @@ from covey.ops.cpu.centers.wide_search import (
     assign_wide_rows,
     code_centers,
 )
-from covey.ops.cpu.error_bounds import WIDEST_SUBTRACTED, centered_frame, slack_for
+from covey.ops.cpu.error_bounds import WIDEST_SUBTRACTED, centered_frame, error_bound_for
 from covey.ops.cpu.runtime.jit import aligned, frozen
 from covey.ops.cpu.runtime.pool import chunks, run, threads_for
+from covey.ops.cpu.search.boxes import Boxes
 from covey.ops.cpu.search.kd_order import kd_order
 from covey.ops.cpu.simd.lowering import BYTE_RATE
-from covey.ops.cpu.simd.tiles import ALL_LANES, empty_tiles, row_table
+from covey.ops.cpu.simd.tiles import empty_tiles, row_table
 from covey.ops.cpu.simd.vector import LANES
 from covey.ops.exact_sums import ValueRange
 
@@ -53,7 +55,7 @@ class Assigner:
         n, d = X.shape
         self._value_range = value_range
         fewest = _FEWEST_WIDE if keep_bounds else 2 * _FEWEST_WIDE
-        self._is_wide = _NARROWEST_WIDE <= d <= coarse.WIDEST and k * (d - 32) >= fewest
+        self._is_wide = _NARROWEST_WIDE <= d <= lower_bounds.WIDEST and k * (d - 32) >= fewest
         self._sorts = (
             d <= WIDEST_SUBTRACTED and k >= _FEWEST_SORTED and n * k >= _FEWEST_SORTED_PAIRS
         )
@@ -62,7 +64,7 @@ class Assigner:
         self._work = n * (3 + d / 4 + k * (d + 6) / 110)
         size = _round_up(chunks(n, 8 * threads_for(self._work)), LANES)
         self._size = min(size, 256 if groups else 4096)
-        self._labels, self._slack = _NO_LABELS, slack_for(d)
+        self._labels, self._error = _NO_LABELS, error_bound_for(d)
         self._previous: np.ndarray | None = None
 
     def assign(self, X: np.ndarray, centers: np.ndarray) -> np.ndarray:
@@ -82,46 +84,41 @@ class Assigner:
         return labels
 
     def _narrow(self, X: np.ndarray, exact: np.ndarray, labels: np.ndarray) -> None:
-        order, *room = _kept(_narrow_centers, *exact.shape, self._sorts)
-        centers = Centers._make([exact, *room, *self._frames, self._slack])
+        order, tiles, numbers, tile_of, boxes = _kept(_narrow_centers, *exact.shape, self._sorts)
+        centers = Centers(exact, tiles, numbers, tile_of, boxes, *self._frames, self._error)
         if self._sorts:
             order = row_table(kd_order(exact)).reshape(-1)
         lay_out(centers, order, self._previous, self._bounds)
-        homes = len(centers.numbers) if self._sorts else 0
+        buckets = len(centers.numbers) if self._sorts else 0
         if self._sorts and self._labels is _NO_LABELS:
-            # These first labels only have to bring each row to a home near it.
+            # These first labels only have to put each row in the bucket of a tile near it.
             origin, scale = centers.frame
-            boxes = np.stack([centers.low, centers.high])[:, len(centers.low) // 2 :][:, :homes]
-            middles = boxes.mean(axis=0, dtype=float) / scale + origin
+            corners = np.stack([boxes.low, boxes.high])[:, len(boxes.low) // 2 :][:, :buckets]
+            middles = corners.mean(axis=0, dtype=float) / scale + origin
             self._labels = frozen(order[::LANES][nearest_center(X, middles, self._value_range)])
-        self._search(assign_rows, X, centers, labels, _narrow_scratch, homes)
+        self._search(assign_rows, X, centers, labels, _narrow_scratch, buckets)
 
     def _wide(self, X: np.ndarray, exact: np.ndarray, labels: np.ndarray) -> None:
         (k, d), (frame, wide_frame) = exact.shape, self._frames
-        coded, tiles = _kept(coarse.empty_centers, k, d)
+        coded, tiles = _kept(lower_bounds.empty_centers, k, d)
         places = len(coded.plain)
-        # In cycles: a row's coarse product and the visit that follows it, over one distance.
+        # In cycles: a row's quantized product and the visit that follows it, over one distance.
         product = places * (d / (32 * BYTE_RATE) + 1) + d / 2
         most_open = product / (d / 6 + 45) / chunks(k, max(self._bounds.lower.shape[1], 1))
-        centers = WideCenters(exact, coded, tiles, frame, self._slack, most_open)
+        centers = WideCenters(exact, coded, tiles, frame, self._error, most_open)
         args = centers, wide_frame, self._previous, self._bounds
-        run(code_centers, chunks(k, CODED_PER_TASK), k * d, *args)
+        run(code_centers, k, k * d, *args, per_task=CODED_PER_TASK)
         self._search(assign_wide_rows, X, centers, labels, _wide_scratch, places)
 
     def _search(
         self, kernel: Any, X: np.ndarray, centers: Any, labels: np.ndarray, make: Any, count: int
     ) -> None:
         if self._bounds.drift.size:
-            find_rival_drift(self._bounds)
-        shape = self._size, X.shape[1], count
-        run(
-            kernel,
-            chunks(len(X), self._size),
-            self._work,
-            *(self._size, X, centers, self._bounds, self._labels, labels),
-            scratch=lambda: make(*shape),
-            spares=_kept(_no_spares, make, shape),
-        )
+            find_other_drift(self._bounds)
+        shape, size = (self._size, X.shape[1], count), self._size
+        args = self._work, Assignment(X, self._bounds, self._labels, labels), centers
+        spares = _kept(_no_spares, make, shape)
+        run(kernel, len(X), *args, per_task=size, scratch=lambda: make(*shape), spares=spares)
 
 
 def _group_count(n: int, d: int, k: int) -> int:
@@ -149,36 +146,35 @@ def _narrow_centers(k: int, d: int, sorts: bool) -> tuple[Any, ...]:
     """The centers' own order, and room for what `lay_out` fills."""
     count = chunks(k, LANES)
     order = row_table(np.arange(k)).reshape(-1)
-    low, high = np.empty((2, 2 << (count - 1).bit_length() if sorts else 0, d), np.float32)
-    numbers, home = np.empty((count, LANES), np.float32), np.empty(k, np.int32)
-    return order, empty_tiles(count, d, np.float32), numbers, home, low, high
+    boxes = Boxes.empty(count if sorts else 0, d, np.float32)
+    numbers, tile_of = np.empty((count, LANES), np.float32), np.empty(k, np.int32)
+    return order, empty_tiles(count, d, np.float32), numbers, tile_of, boxes
 
 
-def _narrow_scratch(size: int, d: int, homes: int) -> Scratch:
+def _narrow_scratch(size: int, d: int, buckets: int) -> Scratch:
     return Scratch(
         queue=np.zeros(size, np.int32),
-        waiting=np.zeros((homes, LANES), np.int32),
-        n_waiting=np.zeros(homes, np.uint32),
-        ready=np.zeros(size + homes * LANES if homes else 0, np.int32),
-        doubts=np.zeros(2 * LANES, np.int32),
+        waiting=np.zeros((buckets, LANES), np.int32),
+        n_waiting=np.zeros(buckets, np.uint32),
+        ready=np.zeros(size + buckets * LANES if buckets else 0, np.int32),
+        unsure=np.zeros(2 * LANES, np.int32),
         reach=aligned((2 * LANES,), np.float32),
         tile=aligned((d, LANES), np.float32),
         norms=aligned((LANES,), np.float32),
         rdists=aligned((LANES, LANES), np.float32),
         found=aligned((3, LANES), np.float32),
-        lanes=ALL_LANES,
         exact=np.zeros(LANES),
     )
 
 
 def _wide_scratch(size: int, d: int, places: int) -> WideScratch:
-    rows = coarse.empty_rows(LANES, d)
-    lower, products = (
-        aligned((LANES, places), np.float32),
-        aligned((LANES, LANES), rows.words.dtype),
-    )
+    rows = lower_bounds.empty_rows(LANES, d)
     return WideScratch(
-        np.zeros(size + 1, np.int32), rows, np.zeros(LANES, np.int32), lower, products
+        queue=np.zeros(size + 1, np.int32),
+        rows=rows,
+        numbers=np.zeros(LANES, np.int32),
+        lower=aligned((LANES, places), np.float32),
+        products=aligned((LANES, LANES), rows.words.dtype),
     )
 
 

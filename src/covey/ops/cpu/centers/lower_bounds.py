@@ -6,12 +6,12 @@ of x and c is off by at most ``error(x) |c| + (|x| + error(x)) error(c)``.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.ops.cpu.error_bounds import RUN, ErrorBound, Frame, at_least
-from covey.ops.cpu.runtime.jit import aligned, inline, routine
+from covey.ops.cpu.runtime.jit import Floats, aligned, inline, routine
 from covey.ops.cpu.runtime.pool import chunks
 from covey.ops.cpu.simd.lowering import BYTE_RATE, VNNI
 from covey.ops.cpu.simd.vector import (
@@ -35,19 +35,19 @@ from covey.ops.cpu.simd.vector import (
 
 PADDING = 2 * LANES  # rows are padded to a multiple of this, which keeps four sums in flight
 WIDEST = 2**15  # beyond this a sum of bytes' products could overflow
-NORM, LENGTH, ERROR, STEP, OFFSET = range(5)  # what is known of each row
+NORM, LENGTH, ERROR, STEP, OFFSET = range(5)  # the lines of `Coded.facts`
 _ROUNDER = 1.5 * 2.0**23
 _IN_BYTES = BYTE_RATE > 1
 _TOP = 127 if VNNI else 90  # the largest code; 90 keeps two products of 180 and 90 within 16 bits
 
 
 class Coded(NamedTuple):
-    """Rows in the frame."""
+    """Rows in the frame, and their quantized copies."""
 
     plain: np.ndarray  # float32, padded with zeros
     codes: np.ndarray  # int8, or `plain` again
     words: np.ndarray  # `codes` as 32-bit numbers
-    facts: np.ndarray  # (5, rows)
+    facts: np.ndarray  # (5, rows): squared norm, norm, quantization error, step, and offset
 
 
 def empty_rows(count: int, d: int) -> Coded:
@@ -65,7 +65,7 @@ def empty_centers(k: int, d: int) -> tuple[Coded, np.ndarray]:
 
 
 @inline
-def store_as_tiles(coded: Coded, start: int, stop: int, tiles: Any) -> None:
+def store_as_tiles(coded: Coded, start: int, stop: int, tiles: Floats) -> None:
     """For centers that share a tile."""
     words, tile = coded.words, tiles[start // LANES]
     for c in range(words.shape[1]):
@@ -74,7 +74,7 @@ def store_as_tiles(coded: Coded, start: int, stop: int, tiles: Any) -> None:
 
 
 @inline
-def enter_frame(X: Any, i: int, following: int, frame: Frame, coded: Coded, slot: int) -> None:
+def enter_frame(X: Floats, i: int, following: int, frame: Frame, coded: Coded, slot: int) -> None:
     """Put row `i` in a slot, with its squared norm. Meanwhile the next row is fetched."""
     d, row = X.shape[1], coded.plain[slot]
     for column in range(0, d, LANES):
@@ -124,7 +124,13 @@ _WORDS_PER_RUN = 2 * RUN if _IN_BYTES else RUN
 
 @routine
 def bound_all(
-    rows: Coded, count: int, tiles: Any, facts: Any, slack: ErrorBound, products: Any, lower: Any
+    rows: Coded,
+    count: int,
+    tiles: Floats,
+    facts: Floats,
+    bound: ErrorBound,
+    products: Floats,
+    lower: Floats,
 ) -> None:
     """Set ``lower[i]`` for the first `count` rows, against the centers' `tiles` and `facts`."""
     width = tiles.shape[1]
@@ -144,5 +150,5 @@ def bound_all(
             most = fma(
                 product * rows.facts[STEP, i], steps, fma(lengths, error, errors * (length + error))
             )
-            square = at_least(slack, fma(most, -2.0, norms + norm), norm)
+            square = at_least(bound, fma(most, -2.0, norms + norm), norm)
             store(lower, (i, first), sqrt(maximum(square, 0.0)))

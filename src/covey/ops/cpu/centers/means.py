@@ -1,12 +1,11 @@
 """From exact sums to centers."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from covey.ops.cpu.runtime.jit import frozen, inline, kernel, or_no_weights
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run
 from covey.ops.cpu.simd.tiles import exact_square
 from covey.ops.exact_sums import Means, SumGrid
 
@@ -21,37 +20,39 @@ def means(
     counts: np.ndarray | None = None,
 ) -> Means:
     k, d = centers.shape
-    out, size = (np.empty((k, d)), np.empty(k), np.empty(k)), chunks(_NUMBERS_PER_TASK, d)
+    out, size = Means(np.empty((k, d)), np.empty(k), np.empty(k)), chunks(_NUMBERS_PER_TASK, d)
     arrays = frozen(np.ascontiguousarray(sums)), frozen(np.ascontiguousarray(centers))
-    args = size, *arrays, grid.unit, spherical, or_no_weights(counts), *out
-    run(_means, chunks(k, size), sums.size + 5 * k, *args)
-    return Means(*out)
+    args = *arrays, grid.unit, spherical, or_no_weights(counts), out
+    run(_means, k, sums.size + 5 * k, *args, per_task=size)
+    return out
 
 
 @kernel
 def _means(
-    tasks: Any,
-    size: int,
-    sums: Any,
-    centers: Any,
+    tasks: Tasks,
+    sums: Floats,
+    centers: Floats,
     unit: float,
     spherical: bool,
-    counts: Any,
-    moved: Any,
-    weights: Any,
-    shifts: Any,
+    counts: Floats,
+    out: Means,
 ) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, size, len(centers))
-        for g in range(start, stop):
-            count = counts[g] if counts.size else 0.0
-            weights[g] = store_mean(sums, g, unit, spherical, centers[g], count, moved[g])
-            shifts[g] = exact_square(moved, g, centers, g) if weights[g] > 0 else math.inf
+    moved, weights, shifts = out
+    for g in claimed(tasks):
+        count = counts[g] if counts.size else 0.0
+        weights[g] = store_mean(sums, g, unit, spherical, centers[g], count, moved[g])
+        shifts[g] = exact_square(moved, g, centers, g) if weights[g] > 0 else math.inf
 
 
 @inline
 def store_mean(
-    sums: Any, group: int, unit: float, spherical: bool, center: Any, count: float, mean: Any
+    sums: Floats,
+    group: int,
+    unit: float,
+    spherical: bool,
+    center: Floats,
+    count: float,
+    mean: Floats,
 ) -> float:
     """Set one group's `mean`, as `Backend.means` does, and return its weight."""
     d, weight = len(mean), 0.0

@@ -1,12 +1,10 @@
-"""The changes in cost that swaps of medoids would make, with a candidate in each lane."""
-
-from typing import Any
+"""FasterPAM's change in cost for each swap of a medoid, with a candidate in each lane."""
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from covey.ops.cpu.runtime.jit import aligned, frozen, kernel, or_no_weights
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run, span
 from covey.ops.cpu.simd.vector import LANES, fma, load, maximum, minimum, store
 
 _MOST_STRIPS, _FEWEST_STRIP_ROWS = 32, 1024
@@ -32,31 +30,23 @@ def swap_changes(
     size = max(chunks(n, _MOST_STRIPS), _FEWEST_STRIP_ROWS, 8 * k)
     sums = aligned((chunks(n, size), k + 1, distances.shape[1]), float)
     arrays = (frozen(np.ascontiguousarray(array)) for array in (flat, labels, first, second))
-    run(
-        sum_swap_changes,
-        len(sums),
-        distances.size / 4,
-        size,
-        pitch,
-        *arrays,
-        or_no_weights(weights),
-        sums,
-    )
+    args = size, pitch, *arrays, or_no_weights(weights), sums
+    run(sum_swap_changes, len(sums), distances.size / 4, *args)
     total = sums.sum(axis=0)[:, :m]
     return total[:k] + total[k]
 
 
 @kernel
 def sum_swap_changes(
-    tasks: Any,
+    tasks: Tasks,
     size: int,
     pitch: int,
-    distances: Any,
-    labels: Any,
-    first: Any,
-    second: Any,
-    weights: Any,
-    sums: Any,
+    distances: Floats,
+    labels: Ints,
+    first: Floats,
+    second: Floats,
+    weights: Floats,
+    sums: Floats,
 ) -> None:
     """The last line of a strip's sums holds the gains, which all the medoids share."""
     for strip in claimed(tasks):
@@ -66,7 +56,7 @@ def sum_swap_changes(
             near, far, own = first[i], second[i], labels[i]
             weight = weights[i] if weights.size else 1.0
             for c in range(0, len(gains), LANES):
-                given = load(distances, i * pitch + c)
-                loss = maximum(minimum(given, far), near) - near
+                distance = load(distances, i * pitch + c)
+                loss = maximum(minimum(distance, far), near) - near
                 store(losses, (own, c), fma(loss, weight, load(losses, (own, c))))
-                store(gains, c, fma(minimum(given, near) - near, weight, load(gains, c)))
+                store(gains, c, fma(minimum(distance, near) - near, weight, load(gains, c)))

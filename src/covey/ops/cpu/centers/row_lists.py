@@ -1,11 +1,9 @@
 """Lists of row numbers, built from masks with no branch for the CPU to mispredict."""
 
-from typing import Any
-
 import numpy as np
 
 from covey.ops.cpu.runtime.atomics import count_bits
-from covey.ops.cpu.runtime.jit import inline
+from covey.ops.cpu.runtime.jit import Ints, inline
 from covey.ops.cpu.simd.vector import LANES, load, store
 
 # For each byte, the places of its set bits come first.
@@ -14,7 +12,7 @@ _PLACES = np.argsort(1 - _BITS, stable=True).astype(np.int32)
 
 
 @inline
-def enqueue(queue: Any, count: int, first: int, lanes: int) -> int:
+def enqueue(queue: Ints, count: int, first: int, lanes: int) -> int:
     """Append ``first + lane`` for each bit of `lanes`, and return the new count.
 
     The queue must have room for all the lanes.
@@ -27,7 +25,7 @@ def enqueue(queue: Any, count: int, first: int, lanes: int) -> int:
 
 
 @inline
-def fill_last_tile(queue: Any, count: int) -> int:
+def fill_last_tile(queue: Ints, count: int) -> int:
     """Repeat the last row until the tiles are whole, and return the new count."""
     whole = -(-count // LANES) * LANES
     for i in range(count, whole):

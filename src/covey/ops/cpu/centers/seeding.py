@@ -1,7 +1,8 @@
-"""The costs that k-means++ draws from.
+"""Greedy k-means++: each row's cost, and the fall in total cost that each candidate seed gives.
 
-One float32 pass brackets the gains of all the candidates, and notes which rows each could win.
-Only a winner's rows, or those of candidates that are too close to call, are measured in float64.
+One float32 pass bounds the gains of all the candidates, and notes the rows that each might be the
+nearest seed of. Only the chosen candidate's rows, or those of candidates that are too close to
+call, are measured in float64.
 """
 
 import math
@@ -17,16 +18,17 @@ from covey.ops.cpu.error_bounds import (
     at_least,
     at_most,
     centered_frame,
-    slack_for,
+    error_bound_for,
 )
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, or_no_weights
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run, span
 from covey.ops.cpu.simd.tiles import (
     ALL_LANES,
     Tiles,
     empty_tiles,
     exact_square,
-    fill_squares,
+    fill_tile_squares,
+    first_lanes,
     pack,
     pack_tile,
     prefetch_row,
@@ -35,6 +37,7 @@ from covey.ops.cpu.simd.tiles import (
 )
 from covey.ops.cpu.simd.vector import (
     LANES,
+    Vector,
     bits,
     convert,
     fma,
@@ -61,18 +64,19 @@ class _State(NamedTuple):
     closest: np.ndarray  # the squared distance to the nearest seed
     owner: np.ndarray  # which seed that is
     chunk_costs: np.ndarray
-    hopeful: np.ndarray  # by chunk: the rows that were tried, if those were not all of them
-    n_hopeful: np.ndarray
-    winnable: np.ndarray  # by trial, chunk and tile of those rows: a bit for each it could win
+    tried: np.ndarray  # by chunk: the rows that the triangle inequality did not rule out
+    n_tried: np.ndarray
+    maybe_nearer: (
+        np.ndarray
+    )  # by trial, chunk and tile of those rows: a bit for each it may be nearest
 
 
 class _Trials(NamedTuple):
     frame: Frame
-    slack: ErrorBound
+    error: ErrorBound
     rows: Tiles  # all of them, if the budget has room
     tiles: Tiles  # one tile of the candidates
-    lanes: np.ndarray
-    safe: np.ndarray  # by seed: a row whose `closest` is within this cannot be won
+    safe: np.ndarray  # by seed: a row whose `closest` is within this keeps its seed
 
 
 class _Scratch(NamedTuple):
@@ -97,21 +101,19 @@ class Seeder:
             closest,
             owner=np.zeros(count * size, np.int32),
             chunk_costs=np.zeros(count),
-            hopeful=np.empty((count, size), np.int32),
-            n_hopeful=np.full(count, size),
-            winnable=np.empty((LANES, count, size // LANES), np.uint32),
+            tried=np.empty((count, size), np.int32),
+            n_tried=np.full(count, size),
+            maybe_nearer=np.empty((LANES, count, size // LANES), np.uint32),
         )
         frame, rows = centered_frame(X, value_range, X.dtype), empty_tiles(0, d, np.float32)
         if k > _FEWEST_TO_KEEP_TILES and 4 * X.size <= get_config().memory_budget:
             rows = pack(X, row_table(np.arange(n, dtype=np.int32)), frame, np.float32)
         candidates = empty_tiles(1, d, np.float32)
-        self._trials = _Trials(
-            frame, slack_for(d), rows, candidates, ALL_LANES, np.zeros(k + LANES)
-        )
+        self._trials = _Trials(frame, error_bound_for(d), rows, candidates, np.zeros(k + LANES))
         self._seeds, self._n_seeds = np.zeros(k + LANES, np.int32), 0
         self._scratches = [self._new_scratch()]
         self._running, self._candidates = np.empty(count), np.array([first])
-        self._state.winnable[0] = 2**LANES - 1
+        self._state.maybe_nearer[0] = 2**LANES - 1
         self.accept(0)
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
@@ -142,7 +144,7 @@ class Seeder:
         (n, d), gains = self._state.X.shape, np.empty(self._n_chunks)
         args = self._state, trial, int(self._candidates[trial]), seed, gains
         work = n * (0.2 + (6 + d / 3) / (self._n_seeds + 1))
-        self._run(_measure_winnable, work, *args)
+        self._run(_measure_gains, work, *args)
         return gains
 
     def _run(self, kernel: Any, work: float, *args: Any) -> list[_Scratch]:
@@ -160,27 +162,24 @@ class Seeder:
 
 
 @inline
-def _fill(tiles: Tiles, t: int, trials: _Trials, count: int, rdists: Any) -> Any:
+def _fill(tiles: Tiles, t: int, trials: _Trials, count: int, rdists: Floats) -> Vector:
     """Set the rdists from the trials to one tile, and return its norms."""
-    others, other_norms = trials.tiles
-    fill_squares(
-        tiles.values[t], tiles.norms[t], others[0], other_norms[0], trials.lanes, count, rdists
-    )
+    fill_tile_squares(tiles, t, trials.tiles, np.int64(0), ALL_LANES, count, rdists)
     return load(tiles.norms, t)
 
 
 @inline
-def _pack(X: Any, rows: Any, first: int, trials: _Trials, tiles: Tiles) -> None:
+def _pack(X: Floats, rows: Ints, first: int, trials: _Trials, tiles: Tiles) -> None:
     pack_tile(X, rows, first, trials.frame, tiles.values[0], tiles.norms[0])
 
 
 @kernel
 def _prepare_trials(
-    X: Any, candidates: Any, seeds: Any, n_seeds: int, trials: _Trials, scratch: _Scratch
+    X: Floats, candidates: Ints, seeds: Ints, n_seeds: int, trials: _Trials, scratch: _Scratch
 ) -> None:
-    """Lay out the candidates, and find how near each seed a row is safe from them all.
+    """Lay out the candidates, and set `trials.safe`.
 
-    That is half the way to the nearest candidate, by the triangle inequality.
+    By the triangle inequality, a row keeps its seed within half the way to the nearest candidate.
     """
     for lane in range(LANES):
         scratch.rows[lane] = candidates[min(lane, len(candidates) - 1)]
@@ -191,88 +190,69 @@ def _prepare_trials(
         nearest = load(scratch.rdists, 0)
         for trial in range(1, len(candidates)):
             nearest = minimum(load(scratch.rdists, trial), nearest)
-        least = convert(maximum(at_least(trials.slack, nearest, norms), 0.0), trials.safe)
+        least = convert(maximum(at_least(trials.error, nearest, norms), 0.0), trials.safe)
         store(trials.safe, first, least / (4 * trials.frame.scale**2))
 
 
 @kernel
 def _try_candidates(
-    tasks: Any, state: _State, trials: _Trials, count: int, scratch: _Scratch
+    tasks: Tasks, state: _State, trials: _Trials, count: int, scratch: _Scratch
 ) -> None:
-    size, d = state.hopeful.shape[1], state.X.shape[1]
+    """Add up bounds on each trial's gain, and set `state.maybe_nearer`."""
+    size, d, gains = state.tried.shape[1], state.X.shape[1], scratch.gains
     # In cycles a row: trying a tile that is kept, and gathering one.
     trying, gathering = 1 + count * (d + 12) / 32, 6 + d / 4
     for chunk in claimed(tasks):
         start, stop = span(chunk, size, len(state.X))
-        hopeful, n_hopeful = state.hopeful[chunk], 0
+        tried, n_tried = state.tried[chunk], 0
         for first in range(start, stop, LANES):
             lanes = bits(load(state.closest, first) > gather(trials.safe, state.owner, first))
-            n_hopeful = enqueue(hopeful, n_hopeful, first, lanes)
-        if trials.rows.norms.size and n_hopeful * (trying + gathering) > (stop - start) * trying:
-            state.n_hopeful[chunk] = size
-            for first in range(start, stop, LANES):
-                norms = _fill(trials.rows, first // LANES, trials, count, scratch.rdists)
-                closest = load(state.closest, first)
+            n_tried = enqueue(tried, n_tried, first, lanes)
+        tries_all = (
+            trials.rows.norms.size > 0 and n_tried * (trying + gathering) > (stop - start) * trying
+        )
+        state.n_tried[chunk] = n_tried = stop - start if tries_all else n_tried
+        tried = tried[: fill_last_tile(tried, 0 if tries_all else n_tried)]
+        for place in range(0, n_tried, LANES):
+            if tries_all:
+                norms = _fill(trials.rows, (start + place) // LANES, trials, count, scratch.rdists)
+                closest, weights = (
+                    load(state.closest, start + place),
+                    _weights(state, start + place),
+                )
+            else:
+                _pack(state.X, tried, place, trials, scratch.tiles)
+                norms = _fill(scratch.tiles, np.int64(0), trials, count, scratch.rdists)
+                closest = gather(state.closest, tried, place)
                 weights = (
-                    load(state.weights, first) if state.weights.size else full_like(closest, 1.0)
+                    gather(state.weights, tried, place)
+                    if state.weights.size
+                    else full_like(closest, 1.0)
                 )
-                _judge(
-                    state.winnable,
-                    chunk,
-                    first - start,
-                    closest,
-                    weights,
-                    norms,
-                    trials,
-                    count,
-                    scratch,
+                weights = where(mask_of(first_lanes(n_tried - place)), weights, 0.0)
+            # Moving the error bound from each rdist to `closest` does the work once for all trials.
+            scaled = convert(closest * trials.frame.scale**2, norms)
+            low, high = at_least(trials.error, scaled, norms), at_most(trials.error, scaled, norms)
+            for trial in range(np.uint64(count)):
+                rdists = load(scratch.rdists, trial)
+                state.maybe_nearer[trial, np.uint64(chunk), np.uint64(place // LANES)] = bits(
+                    rdists <= high
                 )
-            continue
-        state.n_hopeful[chunk], hopeful = n_hopeful, hopeful[: fill_last_tile(hopeful, n_hopeful)]
-        for first in range(0, n_hopeful, LANES):
-            _pack(state.X, hopeful, first, trials, scratch.tiles)
-            norms = _fill(scratch.tiles, np.int64(0), trials, count, scratch.rdists)
-            closest = gather(state.closest, hopeful, first)
-            weights = (
-                gather(state.weights, hopeful, first)
-                if state.weights.size
-                else full_like(closest, 1.0)
-            )
-            weights = where(mask_of(_first_lanes(n_hopeful - first)), weights, 0.0)
-            _judge(state.winnable, chunk, first, closest, weights, norms, trials, count, scratch)
+                least = convert(maximum(low - rdists, 0.0), weights)
+                most = convert(maximum(high - rdists, 0.0), weights)
+                store(gains, (0, trial), fma(least, weights, load(gains, (0, trial))))
+                store(gains, (1, trial), fma(most, weights, load(gains, (1, trial))))
 
 
 @inline
-def _first_lanes(count: int) -> int:
-    return (1 << min(count, LANES)) - 1
-
-
-@inline
-def _judge(
-    winnable: Any,
-    chunk: int,
-    place: int,
-    closest: Any,
-    weights: Any,
-    norms: Any,
-    trials: _Trials,
-    count: int,
-    scratch: _Scratch,
-) -> None:
-    """Add one tile's bounds on each trial's gain, and note the rows that it could win."""
-    closest, gains = convert(closest * trials.frame.scale**2, norms), scratch.gains
-    # Moving the slack from each rdist to `closest` does the work once for all the trials.
-    low, high = at_least(trials.slack, closest, norms), at_most(trials.slack, closest, norms)
-    for trial in range(np.uint64(count)):
-        rdists = load(scratch.rdists, trial)
-        winnable[trial, np.uint64(chunk), np.uint64(place // LANES)] = bits(rdists <= high)
-        least, most = maximum(low - rdists, 0.0), maximum(high - rdists, 0.0)
-        store(gains, (0, trial), fma(convert(least, weights), weights, load(gains, (0, trial))))
-        store(gains, (1, trial), fma(convert(most, weights), weights, load(gains, (1, trial))))
+def _weights(state: _State, first: int) -> Vector:
+    return (
+        load(state.weights, first) if state.weights.size else full_like(load(state.closest, 0), 1.0)
+    )
 
 
 @kernel
-def _collect(gains: Any, bounds: Any) -> None:
+def _collect(gains: Floats, bounds: Floats) -> None:
     """Move a thread's `gains` into the `bounds`."""
     for side in range(2):
         for trial in range(bounds.shape[1]):
@@ -281,30 +261,35 @@ def _collect(gains: Any, bounds: Any) -> None:
 
 
 @kernel
-def _measure_winnable(
-    tasks: Any, state: _State, trial: int, candidate: int, seed: int, gains: Any, scratch: _Scratch
+def _measure_gains(
+    tasks: Tasks,
+    state: _State,
+    trial: int,
+    candidate: int,
+    seed: int,
+    gains: Floats,
+    scratch: _Scratch,
 ) -> None:
-    """Set each chunk's exact gain from a trial. With a `seed` number, it also takes its rows."""
-    X, closest, size, ahead = state.X, state.closest, state.hopeful.shape[1], rows_ahead(state.X)
+    """Set each chunk's exact gain from a trial. With a `seed` number, assign its rows to that."""
+    X, closest, size, ahead = state.X, state.closest, state.tried.shape[1], rows_ahead(state.X)
     places = scratch.rows
     for chunk in claimed(tasks):
         start, stop = span(chunk, size, len(X))
-        tried, count = min(state.n_hopeful[chunk], stop - start), 0
-        for first in range(0, tried, LANES):
-            lanes = state.winnable[trial, chunk, first // LANES] & _first_lanes(tried - first)
+        n_tried, count = min(state.n_tried[chunk], stop - start), 0
+        for first in range(0, n_tried, LANES):
+            lanes = state.maybe_nearer[trial, chunk, first // LANES] & first_lanes(n_tried - first)
             count = enqueue(places, count, first, lanes)
         for i in range(count):
-            is_whole = tried == stop - start
-            places[i] = start + places[i] if is_whole else state.hopeful[chunk, places[i]]
+            is_whole = n_tried == stop - start
+            places[i] = start + places[i] if is_whole else state.tried[chunk, places[i]]
         gain = 0.0
         for i in range(count):
             row = np.uint32(places[i])
             prefetch_row(X, places[min(i + ahead, count - 1)])
             square = exact_square(X, row, X, candidate)
             if square < closest[row]:
-                gain += (closest[row] - square) * (
-                    state.weights[row] if state.weights.size else 1.0
-                )
+                weight = state.weights[row] if state.weights.size else 1.0
+                gain += (closest[row] - square) * weight
                 if seed >= 0:
                     closest[row], state.owner[row] = square, seed
         gains[chunk] = gain
@@ -316,13 +301,12 @@ def _measure_winnable(
 def _cost(state: _State, start: int, stop: int) -> float:
     sums = full_like(load(state.closest, 0), 0.0)
     for i in range(start, stop, LANES):
-        costs = load(state.closest, i)
-        sums = sums + (costs * load(state.weights, i) if state.weights.size else costs)
+        sums = sums + load(state.closest, i) * _weights(state, i)
     return total(sums)
 
 
 @kernel
-def _draw(state: _State, running: Any, uniforms: Any, rows: Any) -> None:
+def _draw(state: _State, running: Floats, uniforms: Floats, rows: Ints) -> None:
     passed = 0.0
     for chunk, cost in enumerate(state.chunk_costs):
         running[chunk] = passed = passed + cost
@@ -332,7 +316,7 @@ def _draw(state: _State, running: Any, uniforms: Any, rows: Any) -> None:
         while chunk < beyond:
             middle = (chunk + beyond) // 2
             chunk, beyond = (chunk, middle) if running[middle] > target else (middle + 1, beyond)
-        start, stop = span(chunk, state.hopeful.shape[1], len(state.X))
+        start, stop = span(chunk, state.tried.shape[1], len(state.X))
         passed, rows[trial] = running[chunk - 1] if chunk else 0.0, start
         # If rounding carries the target past the chunk's end, its last row with a cost is drawn.
         for i in range(start, stop):

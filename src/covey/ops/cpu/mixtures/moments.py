@@ -1,13 +1,13 @@
-"""The moments of a mixture's components, over only the rows that have a share in each."""
+"""The moments of a mixture's components, over only the rows with some responsibility in each."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.ops.cpu.runtime.atomics import first_bit
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
-from covey.ops.cpu.simd.vector import LANES, bits, convert, fma, full_like, load, store
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run, span
+from covey.ops.cpu.simd.vector import LANES, Vector, bits, convert, fma, full_like, load, store
 
 # Rows whose products are added up in registers. Wide rows take fewer, to stay in the cache.
 _BATCH_NUMBERS, _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 2048, 48, 256
@@ -44,13 +44,13 @@ def moments(X: np.ndarray, shares: np.ndarray, origins: np.ndarray, diagonal: bo
 
 @kernel
 def _moments(
-    tasks: Any,
+    tasks: Tasks,
     size: int,
-    X: Any,
-    shares: Any,
-    origins: Any,
+    X: Floats,
+    shares: Floats,
+    origins: Floats,
     diagonal: bool,
-    sums: Any,
+    sums: Floats,
     batch: _Batch,
 ) -> None:
     for task in claimed(tasks):
@@ -66,7 +66,7 @@ def _moments(
 
 
 @inline
-def _list_rows(shares: Any, start: int, stop: int, rows: Any) -> tuple[int, int]:
+def _list_rows(shares: Floats, start: int, stop: int, rows: Ints) -> tuple[int, int]:
     """Fill `rows` with those that have a share. Returns where to go on, and the count."""
     count = 0
     while start < stop and count + LANES <= len(rows):
@@ -83,12 +83,12 @@ def _list_rows(shares: Any, start: int, stop: int, rows: Any) -> tuple[int, int]
 
 
 @inline
-def _gaps(X: Any, row: int, origin: Any, c: int) -> Any:
+def _gaps(X: Floats, row: int, origin: Floats, c: int) -> Vector:
     return convert(load(X, (row, c), 8), origin) - load(origin, c, 8)
 
 
 @inline
-def _add_squares(X: Any, shares: Any, origin: Any, rows: Any, sums: Any) -> None:
+def _add_squares(X: Floats, shares: Floats, origin: Floats, rows: Ints, sums: Floats) -> None:
     d = X.shape[1]
     whole = d - d % 8
     for row in rows[: len(rows) if whole else 0]:
@@ -109,7 +109,7 @@ def _add_squares(X: Any, shares: Any, origin: Any, rows: Any, sums: Any) -> None
 
 
 @inline
-def _fill_batch(X: Any, shares: Any, origin: Any, count: int, batch: _Batch) -> None:
+def _fill_batch(X: Floats, shares: Floats, origin: Floats, count: int, batch: _Batch) -> None:
     d = np.uint64(X.shape[1])  # unsigned indices need no test for being negative
     whole = d - d % np.uint64(8)
     for i in range(np.uint64(count)):
@@ -126,7 +126,7 @@ def _fill_batch(X: Any, shares: Any, origin: Any, count: int, batch: _Batch) -> 
 
 
 @inline
-def _add_products(batch: _Batch, count: int, used: int, sums: Any) -> None:
+def _add_products(batch: _Batch, count: int, used: int, sums: Floats) -> None:
     """Add the squares of 8 by 8 products on and above the diagonal. Each stays in registers."""
     for top in range(0, used, 8):
         for c in range(top, used, 8):

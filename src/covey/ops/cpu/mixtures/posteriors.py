@@ -1,17 +1,17 @@
 """Responsibilities, a tile of rows at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.ops.contracts.mixtures import FARTHEST, NEGLIGIBLE, Gaussians
 from covey.ops.cpu.error_bounds import Frame
-from covey.ops.cpu.mixtures.moments import moments
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run
 from covey.ops.cpu.simd.tiles import ALL_LANES, pack_tile, row_table
 from covey.ops.cpu.simd.vector import (
     LANES,
+    Vector,
     block_depth,
     block_width,
     fma,
@@ -25,8 +25,6 @@ from covey.ops.cpu.simd.vector import (
     where,
 )
 from covey.ops.cpu.simd.vector_math import exp, log
-
-__all__ = ["moments", "posteriors"]
 
 _PANEL = 8  # columns of a factor that are stored together; a block's depth divides it
 
@@ -50,30 +48,23 @@ def posteriors(X: np.ndarray, gaussians: Gaussians) -> tuple[np.ndarray, np.ndar
     parts = (frozen(np.ascontiguousarray(part)) for part in (means, scales, panels, offsets))
     densities, shares = np.empty(n), np.empty((len(means), n))
     table, frame = row_table(np.arange(n)).reshape(-1), Frame(np.zeros(d), 1.0)
-    args = frozen(X), table, frame, _Components(*parts), ALL_LANES, densities, shares
+    args = frozen(X), table, frame, _Components(*parts), densities, shares
     work = n * len(means) * (1 + factors[0].size / 60)
-    rows = _PANEL + 2 * d + len(means)
-    run(
-        store_posteriors,
-        chunks(n, LANES),
-        work,
-        *args,
-        scratch=lambda: aligned((rows, LANES), float),
-    )
+    shape = _PANEL + 2 * d + len(means), LANES
+    run(store_posteriors, chunks(n, LANES), work, *args, scratch=lambda: aligned(shape, float))
     return densities, shares
 
 
 @kernel
 def store_posteriors(
-    tasks: Any,
-    X: Any,
-    table: Any,
+    tasks: Tasks,
+    X: Floats,
+    table: Ints,
     frame: Frame,
     components: _Components,
-    lanes: Any,
-    densities: Any,
-    shares: Any,
-    scratch: Any,
+    densities: Floats,
+    shares: Floats,
+    scratch: Floats,
 ) -> None:
     (means, scales, panels, offsets), d = components, X.shape[1]
     spare, rest = scratch[:_PANEL], scratch[_PANEL:]
@@ -92,7 +83,7 @@ def store_posteriors(
             else:
                 for c in range(d):
                     store(gaps, c, load(tile, c) - means[j, c])
-                squares = _whitened_squares(gaps, panels[min(j, len(panels) - 1)], lanes, spare)
+                squares = _whitened_squares(gaps, panels[min(j, len(panels) - 1)], spare)
             value = fma(minimum(squares, FARTHEST), -0.5, offsets[j])
             largest = maximum(value, largest)
             store(logs, j, value)
@@ -110,7 +101,7 @@ def store_posteriors(
 
 
 @inline
-def _store_rows(line: Any, first: int, values: Any, spare: Any) -> None:
+def _store_rows(line: Floats, first: int, values: Vector, spare: Floats) -> None:
     if first + LANES <= len(line):
         store(line, first, values)
     else:
@@ -120,14 +111,14 @@ def _store_rows(line: Any, first: int, values: Any, spare: Any) -> None:
 
 
 @inline
-def _whitened_squares(gaps: Any, panels: Any, lanes: Any, spare: Any) -> Any:
+def _whitened_squares(gaps: Floats, panels: Floats, spare: Floats) -> Vector:
     d, depth = len(gaps), block_depth(spare)
     squares = full_like(load(spare, 0), 0.0)
     for first in range(0, d, depth):
         for lane in range(0, LANES, block_width(spare)):
             white = full_like(load_block(spare, 0), 0.0)
             for c in range(min(first + depth, d)):
-                factors = spread(panels, (first // _PANEL, c), lanes, first % _PANEL)
+                factors = spread(panels, (first // _PANEL, c), ALL_LANES, first % _PANEL)
                 white = fma(load(gaps, (c, lane), white), factors, white)
             store(spare, (0, lane), white)
         for i in range(depth):

@@ -17,8 +17,13 @@ import numba
 import numpy as np
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
+from numpy.typing import NDArray
 
 from covey.ops.cpu.runtime.cache import KernelCache
+
+type Floats = NDArray[np.floating]
+type Ints = NDArray[np.integer]
+type Flags = NDArray[np.bool]
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -41,12 +46,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def interruptibly(function: Callable[..., Any], *args: Any) -> Any:
-    """Call a function on another thread, if that leaves this one free to hear Ctrl-C.
+    """Call a function on another thread, if that leaves this one free to handle Ctrl-C.
 
-    Python hears it only between its own instructions, and loses it in a callback from LLVM.
+    Python handles it only between its own instructions, and loses it in a callback from LLVM.
     """
     main = threading.main_thread()
-    # Only the main thread hears signals, and once it has ended no thread can be started.
+    # Only the main thread handles signals, and once it has ended no thread can be started.
     if threading.current_thread() is not main or not main.is_alive():
         return function(*args)
     executor = ThreadPoolExecutor(1, thread_name_prefix="covey")

@@ -1,21 +1,25 @@
 """Distances between groups of rows.
 
-A task takes LANES groups. It folds their rows' distances to a tile into a line for each group,
-turns those lines over, and folds again by the tile's groups, so that both folds are of vectors.
+A task takes LANES groups. It reduces their rows' distances to a tile into one vector for each
+group, transposes those, and reduces again by the tile's groups. So both reductions are of vectors.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from covey.ops.cpu.matrices import fill_distances, prepare_pairs, store_turned
+from covey.ops.cpu.matrices import (
+    Pairs,
+    fill_distances,
+    new_blocks,
+    prepare_pairs,
+    store_block_transposed,
+)
 from covey.ops.cpu.runtime.atomics import first_bit
-from covey.ops.cpu.runtime.jit import aligned, inline, kernel, or_no_weights
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, Ints, inline, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import Tasks, claimed_spans, run
 from covey.ops.cpu.search.top_k import push, sort_heap
-from covey.ops.cpu.simd.tiles import ALL_LANES
-from covey.ops.cpu.simd.vector import LANES, bits, fma, full_like, load, maximum, store
+from covey.ops.cpu.simd.vector import LANES, Vector, bits, fma, full_like, load, maximum, store
 from covey.ops.distance import Distance
 
 
@@ -41,47 +45,43 @@ def _run(
     values: np.ndarray,
     found: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    formula, side, _, _, work = prepare_pairs(X, X, distance)
+    pairs, work = prepare_pairs(X, X, distance)
     groups = np.repeat(np.arange(len(values)), np.diff(starts))
-    args = formula, side, ALL_LANES, starts, groups, or_no_weights(shares), values, found
-    shape = 4, LANES, LANES
-    run(_fold_pairs, chunks(len(values), LANES), work, *args, scratch=lambda: aligned(shape, float))
+    args = pairs, starts, groups, or_no_weights(shares), values, found
+    run(_fold_pairs, len(values), work, *args, per_task=LANES, scratch=new_blocks)
     return values, found
 
 
 @kernel
 def _fold_pairs(
-    tasks: Any,
-    formula: Any,
-    side: Any,
-    lanes: Any,
-    starts: Any,
-    groups: Any,
-    shares: Any,
-    values: Any,
-    found: Any,
-    scratch: Any,
+    tasks: Tasks,
+    pairs: Pairs,
+    starts: Ints,
+    groups: Ints,
+    shares: Floats,
+    values: Floats,
+    found: Ints,
+    scratch: Floats,
 ) -> None:
     """Fill the lists `values` and `found`, or if `found` is empty the matrix `values`."""
-    rdists, lines, turned, worst = scratch[0], scratch[1], scratch[2], scratch[3, 0]
+    rdists, lines, transposed, worst = scratch[0], scratch[1], scratch[2], scratch[3, 0]
     zeros, origin = full_like(load(worst, 0), 0.0), np.int64(0)
-    for task in claimed(tasks):
-        first, last = span(task, LANES, len(values))
+    for first, last in claimed_spans(tasks):
         low, high = starts[first], starts[last]
         store(worst, 0, full_like(zeros, math.inf))
         total = zeros
-        for b in range(0 if found.size else low // LANES, len(side.tiles.norms)):
+        for b in range(0 if found.size else low // LANES, len(pairs.right.norms)):
             line = zeros
             for a in range(low // LANES, (high - 1) // LANES + 1):
-                fill_distances(formula, side, a, side, b, lanes, rdists)
+                fill_distances(pairs, a, b, b * LANES, rdists)
                 for row in range(max(low, a * LANES), min(high, (a + 1) * LANES)):
                     line = _folded(line, load(rdists, row - a * LANES), shares, row)
                     store(lines, groups[row] - first, line)
                     if row + 1 == starts[groups[row] + 1]:
                         line = zeros
-            store_turned(lines, lanes, np.int64(LANES), turned, origin, origin)
+            store_block_transposed(lines, np.int64(LANES), transposed, origin, origin)
             for row in range(b * LANES, min((b + 1) * LANES, len(groups))):
-                total = _folded(total, load(turned, row - b * LANES), shares, row)
+                total = _folded(total, load(transposed, row - b * LANES), shares, row)
                 group = groups[row]
                 if row + 1 < starts[group + 1]:
                     continue
@@ -105,5 +105,5 @@ def _fold_pairs(
 
 
 @inline
-def _folded(total: Any, distances: Any, shares: Any, row: int) -> Any:
+def _folded(total: Vector, distances: Vector, shares: Floats, row: int) -> Vector:
     return fma(distances, shares[row], total) if shares.size else maximum(distances, total)

@@ -1,12 +1,10 @@
 """Ordering rows by k-d splits, so that each tile and each aligned run of tiles is compact."""
 
-from typing import Any
-
 import numpy as np
 
 from covey.ops.cpu.runtime.atomics import int64
-from covey.ops.cpu.runtime.jit import frozen, inline, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span, threads_for
+from covey.ops.cpu.runtime.jit import Floats, Ints, frozen, inline, kernel
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed_spans, run, threads_for
 from covey.ops.cpu.simd.vector import LANES
 
 _ROW_BITS = 2**32 - 1
@@ -24,15 +22,14 @@ def kd_order(X: np.ndarray) -> np.ndarray:
         # The top levels go one at a time, until there are enough subtrees for the threads.
         smallest = LANES if chunks(n, size) >= enough_tasks else size // 2
         work = 3 * n * (size // smallest).bit_length()
-        run(_split_subtrees, chunks(n, size), work, frozen(X), size, smallest, items)
+        run(_split_subtrees, n, work, frozen(X), size, smallest, items, per_task=size)
         size = smallest
     return items.astype(np.int32)
 
 
 @kernel
-def _split_subtrees(tasks: Any, X: Any, size: int, smallest: int, items: Any) -> None:
-    for task in claimed(tasks):
-        first, last = span(task, size, len(items))
+def _split_subtrees(tasks: Tasks, X: Floats, size: int, smallest: int, items: Ints) -> None:
+    for first, last in claimed_spans(tasks):
         # Depth first, so that a subtree's rows stay in cache.
         for start in range(first, last, 2 * smallest):
             width = size if start == first else (start - first) & (first - start)
@@ -45,7 +42,7 @@ def _split_subtrees(tasks: Any, X: Any, size: int, smallest: int, items: Any) ->
 
 
 @inline
-def _label_by_widest_column(X: Any, items: Any) -> None:
+def _label_by_widest_column(X: Floats, items: Ints) -> None:
     stride, base = max(1, len(items) // _SAMPLE), items[0] & _ROW_BITS
     widest, most = 0, -1.0
     for c in range(X.shape[1]):
@@ -67,7 +64,7 @@ def _label_by_widest_column(X: Any, items: Any) -> None:
 
 
 @inline
-def _select(items: Any, rank: int) -> None:
+def _select(items: Ints, rank: int) -> None:
     """Move the `rank` least items to the front."""
     low, high, state = 0, len(items), np.uint64(len(items))
     while low < rank < high:

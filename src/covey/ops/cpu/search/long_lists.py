@@ -5,31 +5,20 @@ cuts it back to those that are needed, and the farthest of them sets the new rea
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.config import get_config, thread_count
 from covey.ops.core_distances import CoreNeighbors
 from covey.ops.cpu.runtime.atomics import count_bits, first_bit
-from covey.ops.cpu.runtime.jit import inline, kernel, or_no_weights
-from covey.ops.cpu.runtime.pool import claimed, run
-from covey.ops.cpu.search.index import Ruler, SearchIndex, Tree
+from covey.ops.cpu.runtime.jit import Floats, Ints, inline, kernel, or_no_weights
+from covey.ops.cpu.runtime.pool import Tasks, claimed
+from covey.ops.cpu.search import traversal
+from covey.ops.cpu.search.index import SearchIndex
 from covey.ops.cpu.search.top_k import quicksort, select
-from covey.ops.cpu.search.traversal import (
-    GUIDE,
-    OUTSIDE,
-    Walk,
-    descend,
-    measure,
-    new_walk,
-    search_work,
-    set_reach,
-    start,
-    tile_of,
-    true_rdist,
-)
-from covey.ops.cpu.simd.vector import LANES, bits, full_like, load, store
+from covey.ops.cpu.search.traversal import OUTSIDE, ROOT, Walk, run_walks, set_reach, true_rdist
+from covey.ops.cpu.simd.vector import LANES, bits, load
 
 
 class _Need(NamedTuple):
@@ -51,9 +40,9 @@ class _Buffers(NamedTuple):
 
 def most_needed(enough: int, weights: np.ndarray | None) -> int:
     """A number of rows that weigh `enough` whichever they are, or else more than there are."""
-    return (
-        enough if weights is None else int(np.searchsorted(np.sort(weights).cumsum(), enough)) + 1
-    )
+    if weights is None:
+        return enough
+    return int(np.searchsorted(np.sort(weights).cumsum(), enough)) + 1
 
 
 def select_nearest(
@@ -65,64 +54,44 @@ def select_nearest(
     weights: np.ndarray | None = None,
 ) -> CoreNeighbors:
     """`Backend.core_neighbors`, among the targets with an rdist up to `limit`."""
-    n, longest, make_walk = len(queries.X), max(k, most_needed(enough, weights)), new_walk(targets)
+    n, longest = len(queries.X), max(k, most_needed(enough, weights))
     room = min(3 * (longest + LANES), len(targets.X))
     lanes = min(max(get_config().memory_budget // (24 * room * thread_count()), 1), LANES)
-    wanted = (enough, 0.0) if weights is None else (1, float(enough))
+    fewest, weight = (enough, 0.0) if weights is None else (1, float(enough))
+    need = _Need(k, fewest, weight, or_no_weights(weights))
     found = CoreNeighbors(np.full((n, k), math.inf), np.full((n, k), -1), np.full(n, math.inf))
 
-    def new_scratch() -> tuple[Walk, _Buffers]:
+    def new_buffers() -> _Buffers:
         rdists, rows = np.empty((lanes, room)), np.empty((lanes, room), np.int32)
         sizes = np.empty((2, LANES), np.int64)
-        return make_walk(), _Buffers(rdists, rows, sizes[0], sizes[1], np.empty((64, 2), np.int64))
+        return _Buffers(rdists, rows, sizes[0], sizes[1], np.empty((64, 2), np.int64))
 
-    run(
-        _select_nearest,
-        len(queries.tree.rows),
-        search_work(queries, targets) + 40 * n * longest,
-        *(queries.ruler, queries.tree, targets.tree, limit),
-        *(_Need(k, *wanted, or_no_weights(weights)), found),
-        scratch=new_scratch,
-    )
+    work = traversal.search_work(queries, targets) + 40 * n * longest
+    run_walks(_select_nearest, queries, targets, limit, need, found, work=work, scratch=new_buffers)
     return found
 
 
 @kernel
 def _select_nearest(
-    tasks: Any,
-    ruler: Ruler,
-    queries: Tree,
-    targets: Tree,
-    limit: float,
-    need: _Need,
-    found: CoreNeighbors,
-    scratch: Any,
+    tasks: Tasks, limit: float, need: _Need, found: CoreNeighbors, scratch: tuple[Walk, _Buffers]
 ) -> None:
     walk, buffers = scratch
-    at_once = len(buffers.rdists)
+    queries, at_once = walk.queries, len(buffers.rdists)
     for a in claimed(tasks):
         n_lanes = count_bits(queries.alive[a])
         for first in range(0, n_lanes, at_once):
-            store(
-                walk.own, 0, full_like(load(walk.own, 0), limit)
-            )  # each lane's reach, as an rdist
+            walk.own[:] = limit  # each lane's reach, as a true rdist
             buffers.sizes[:], buffers.full_sizes[:] = 0, max(need.k, need.fewest)
-            set_reach(ruler.filter, queries, a, load(walk.own, 0), walk)
-            depth = start(ruler, queries, a, targets, np.int64(1), walk)
+            depth = traversal.start(walk, a, ROOT, load(walk.own, 0))
             while depth:
                 depth -= 1
                 node, lanes = walk.stack[depth, 0], walk.stack[depth, 1]
-                lanes &= ((1 << at_once) - 1) << first
-                lanes &= bits(load(walk.gaps, depth) <= load(walk.reach, GUIDE))
-                if not lanes:
-                    continue
-                b = tile_of(targets, node)
-                if b < 0:
-                    depth = descend(ruler, queries, a, targets, node, lanes, walk, depth)
-                    continue
-                for i in range(measure(ruler, queries, a, targets, b, lanes, walk)):
-                    _collect(ruler.filter, queries, a, targets, b, walk, i, need, buffers, first)
-                set_reach(ruler.filter, queries, a, load(walk.own, 0), walk)
+                lanes &= ((1 << at_once) - 1) << first & traversal.in_reach(walk, depth)
+                depth, count = traversal.visit(walk, a, node, lanes, depth)
+                for i in range(count):
+                    _collect(walk, a, traversal.tile_of(walk, node), i, need, buffers, first)
+                if count:
+                    set_reach(walk, a, load(walk.own, 0), walk.filter)
             for lane in range(first, min(first + at_once, n_lanes)):
                 rdists = buffers.rdists[lane - first, : buffers.sizes[lane]]
                 rows = buffers.rows[lane - first, : buffers.sizes[lane]]
@@ -131,26 +100,17 @@ def _select_nearest(
 
 @inline
 def _collect(
-    filter: Any,
-    queries: Tree,
-    a: int,
-    targets: Tree,
-    b: int,
-    walk: Walk,
-    i: int,
-    need: _Need,
-    buffers: _Buffers,
-    first: int,
+    walk: Walk, a: int, b: int, i: int, need: _Need, buffers: _Buffers, first: int
 ) -> None:
     """Add the rows of tile `b` that are within reach of pick `i` to its buffer."""
-    pick = np.int64(walk.picks[i])
+    pick, targets = np.int64(walk.picks[i]), walk.targets
     rdists, rows = buffers.rdists[pick - first], buffers.rows[pick - first]
     size, reach = np.uint64(buffers.sizes[pick]), walk.own[pick]
     lanes = bits(load(walk.rdists, i) <= walk.reach[OUTSIDE, pick]) & targets.alive[b]
     while lanes:
         lane = np.uint64(first_bit(lanes))
         lanes &= lanes - 1
-        rdist = true_rdist(filter, queries, a, targets, b, walk, np.uint64(i), lane)
+        rdist = true_rdist(walk, a, b, np.uint64(i), lane, walk.filter)
         rdists[size], rows[size] = rdist, targets.rows[np.uint64(b), lane]
         size += np.uint64(rdist <= reach)
     kept = np.int64(size)
@@ -165,7 +125,7 @@ def _collect(
 
 @inline
 def _finish(
-    rdists: Any, rows: Any, need: _Need, stack: Any, found: CoreNeighbors, query: int
+    rdists: Floats, rows: Ints, need: _Need, stack: Ints, found: CoreNeighbors, query: int
 ) -> None:
     exactly = np.int64(0)
     needed = select(rdists, rows, need.fewest, need.weights, need.enough, exactly)

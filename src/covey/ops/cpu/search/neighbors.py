@@ -1,31 +1,20 @@
-"""The k nearest rows."""
+"""The k nearest rows, for short lists: an insertion sort in all the lanes of a tile at once."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.config import get_config
 from covey.ops.core_distances import CoreNeighbors, core_rdists_of
 from covey.ops.cpu.runtime.atomics import first_bit
-from covey.ops.cpu.runtime.jit import aligned, inline, kernel
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
-from covey.ops.cpu.search.index import NO_ROW, Ruler, SearchIndex, Tree
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, inline, kernel
+from covey.ops.cpu.runtime.pool import Tasks, claimed
+from covey.ops.cpu.search import traversal
+from covey.ops.cpu.search.boxes import NO_ROW
+from covey.ops.cpu.search.index import SearchIndex
 from covey.ops.cpu.search.long_lists import most_needed, select_nearest
-from covey.ops.cpu.search.traversal import (
-    GUIDE,
-    OUTSIDE,
-    Walk,
-    descend,
-    measure,
-    new_walk,
-    search_work,
-    set_reach,
-    start,
-    tile_of,
-    tiles_per_task,
-    true_rdist,
-)
+from covey.ops.cpu.search.traversal import OUTSIDE, ROOT, Walk, run_walks, set_reach, true_rdist
 from covey.ops.cpu.simd.lowering import HELD_DOUBLES
 from covey.ops.cpu.simd.vector import LANES, bits, full_like, load, maximum, minimum, store, where
 
@@ -38,7 +27,7 @@ class _Lists(NamedTuple):
 
     rdists: np.ndarray  # (1 + k, LANES), sorted in each lane; the first is below any rdist
     rows: np.ndarray
-    offers: np.ndarray  # (3, LANES): for each lane an rdist, the float before that, and a row
+    candidates: np.ndarray  # (3, LANES): for each lane an rdist, the float before that, and a row
     waiting: np.ndarray  # (LANES, 2): a pick, and the lanes of a leaf that it has yet to try
 
 
@@ -47,15 +36,8 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     if k > _LONGEST_SORTED:
         return select_nearest(queries, targets, k, limit)[:2]
-    shape, size, make_walk = (len(queries.X), k), tiles_per_task(queries), new_walk(targets)
-    rdists, rows = np.empty(shape), np.empty(shape, np.int64)
-    run(
-        find_nearest,
-        chunks(len(queries.tree.rows), size),
-        search_work(queries, targets),
-        *(size, queries.ruler, queries.tree, targets.tree, limit, rdists, rows),
-        scratch=lambda: (make_walk(), _new_lists(k)),
-    )
+    rdists, rows = np.empty((len(queries.X), k)), np.empty((len(queries.X), k), np.int64)
+    run_walks(find_nearest, queries, targets, limit, rdists, rows, scratch=lambda: _new_lists(k))
     return rdists, rows
 
 
@@ -82,82 +64,66 @@ def _new_lists(k: int) -> _Lists:
 
 @kernel
 def find_nearest(
-    tasks: Any,
-    size: int,
-    ruler: Ruler,
-    queries: Tree,
-    targets: Tree,
-    limit: float,
-    all_rdists: Any,
-    all_rows: Any,
-    scratch: Any,
+    tasks: Tasks, limit: float, all_rdists: Floats, all_rows: Ints, scratch: tuple[Walk, _Lists]
 ) -> None:
     walk, lists = scratch
     rdists, rows, k = lists.rdists, lists.rows, all_rdists.shape[1]
     worst = rdists[k]  # the rdist that each lane's next neighbor must not pass
-    for task in claimed(tasks):
-        first, last = span(task, size, len(queries.rows))
-        for a in range(first, last):
-            for place in range(1, k + 1):
-                store(rdists, place, full_like(load(worst, 0), limit))
-                store(rows, place, full_like(load(worst, 0), NO_ROW))
-            set_reach(ruler.filter, queries, a, load(worst, 0), walk)
-            depth = start(ruler, queries, a, targets, np.int64(1), walk)
-            while depth:
-                depth -= 1
-                node, lanes = walk.stack[depth, 0], walk.stack[depth, 1]
-                lanes &= bits(load(walk.gaps, depth) <= load(walk.reach, GUIDE))
-                # Among duplicates only a lower row can win, which keeps them from being quadratic.
-                full = bits(load(worst, 0) <= 0.0)
-                lanes &= ~(full & bits(load(rows, k) < targets.first_row[node]))
-                if not lanes:
-                    continue
-                b = tile_of(targets, node)
-                if b < 0:
-                    depth = descend(ruler, queries, a, targets, node, lanes, walk, depth)
-                    continue
-                count = measure(ruler, queries, a, targets, b, lanes, walk)
-                _offer(ruler.filter, queries, a, targets, b, count, walk, lists)
-            for lane in range(LANES):
-                if queries.alive[a] >> lane & 1:
-                    query = queries.rows[a, lane]
-                    for place in range(k):
-                        rdist, row = rdists[place + 1, lane], rows[place + 1, lane]
-                        all_rdists[query, place] = rdist if row != NO_ROW else math.inf
-                        all_rows[query, place] = row if row != NO_ROW else -1
+    for a in claimed(tasks):
+        for place in range(1, k + 1):
+            store(rdists, place, full_like(load(worst, 0), limit))
+            store(rows, place, full_like(load(worst, 0), NO_ROW))
+        depth = traversal.start(walk, a, ROOT, load(worst, 0))
+        while depth:
+            depth -= 1
+            node, lanes = (
+                walk.stack[depth, 0],
+                walk.stack[depth, 1] & traversal.in_reach(walk, depth),
+            )
+            # Among duplicates only a lower row can win, which keeps them from being quadratic.
+            full = bits(load(worst, 0) <= 0.0)
+            lanes &= ~(full & bits(load(rows, k) < walk.targets.boxes.first_row[node]))
+            depth, count = traversal.visit(walk, a, node, lanes, depth)
+            if count:
+                _insert_tile(walk, a, traversal.tile_of(walk, node), count, lists)
+        for lane in range(LANES):
+            if walk.queries.alive[a] >> lane & 1:
+                query = walk.queries.rows[a, lane]
+                for place in range(k):
+                    rdist, row = rdists[place + 1, lane], rows[place + 1, lane]
+                    all_rdists[query, place] = rdist if row != NO_ROW else math.inf
+                    all_rows[query, place] = row if row != NO_ROW else -1
 
 
 @inline
-def _offer(
-    filter: Any, queries: Tree, a: int, targets: Tree, b: int, count: int, walk: Walk, lists: _Lists
-) -> None:
-    """Offer the rows of tile `b` to the picks, in rounds where each takes one that is in reach.
+def _insert_tile(walk: Walk, a: int, b: int, count: int, lists: _Lists) -> None:
+    """Insert the rows of tile `b` in the picks' lists, in rounds of one candidate for each pick.
 
     The lists then move together, with no branch on where each row belongs.
     """
-    offers, waiting = lists.offers, lists.waiting
+    candidates, waiting = lists.candidates, lists.waiting
     for i in range(count):
-        waiting[i, 0], waiting[i, 1] = i, targets.alive[b]
+        waiting[i, 0], waiting[i, 1] = i, walk.targets.alive[b]
     count = _keep_in_reach(waiting, count, walk)
     while count:
-        store(offers, 0, full_like(load(offers, 0), math.inf))
-        store(offers, 2, full_like(load(offers, 0), math.inf))
+        store(candidates, 0, full_like(load(candidates, 0), math.inf))
+        store(candidates, 2, full_like(load(candidates, 0), math.inf))
         for j in range(count):
             i, lanes = waiting[j, 0], waiting[j, 1]
             pick, lane = np.uint32(walk.picks[np.uint64(i)]), np.uint64(first_bit(lanes))
             waiting[j, 1] = lanes & (lanes - 1)
-            rdist = true_rdist(filter, queries, a, targets, b, walk, np.uint64(i), lane)
+            rdist = true_rdist(walk, a, b, np.uint64(i), lane, walk.filter)
             before = np.int64(np.float64(rdist).view(np.int64) - 1).view(np.float64)
-            offers[0, pick], offers[1, pick] = rdist, before if rdist > 0 else -0.5
-            offers[2, pick] = targets.rows[np.uint64(b), lane]
+            candidates[0, pick], candidates[1, pick] = rdist, before if rdist > 0 else -0.5
+            candidates[2, pick] = walk.targets.rows[np.uint64(b), lane]
         for first in range(0, LANES, HELD_DOUBLES):
             _insert(lists, first)
-        set_reach(filter, queries, a, load(lists.rdists, len(lists.rdists) - 1), walk)
+        set_reach(walk, a, load(lists.rdists, len(lists.rdists) - 1), walk.filter)
         count = _keep_in_reach(waiting, count, walk)
 
 
 @inline
-def _keep_in_reach(waiting: Any, count: int, walk: Walk) -> int:
+def _keep_in_reach(waiting: Ints, count: int, walk: Walk) -> int:
     """Drop the waiting lanes that are out of reach, and the picks that then have none."""
     kept = np.uint64(0)
     for j in range(count):
@@ -171,10 +137,13 @@ def _keep_in_reach(waiting: Any, count: int, walk: Walk) -> int:
 
 @inline
 def _insert(lists: _Lists, first: int) -> None:
-    """Put some lanes' offers in their places. An equal rdist yields to a lower row."""
+    """Insert the candidates of some lanes. Of equal rdists, the lower row goes first."""
     rdists, rows, place = lists.rdists, lists.rows, len(lists.rdists) - 1
-    rdist = load(lists.offers, (0, first), HELD_DOUBLES)
-    before, row = load(lists.offers, (1, first), rdist), load(lists.offers, (2, first), rdist)
+    rdist = load(lists.candidates, (0, first), HELD_DOUBLES)
+    before, row = (
+        load(lists.candidates, (1, first), rdist),
+        load(lists.candidates, (2, first), rdist),
+    )
     own_rdists, own_rows = load(rdists, (place, first), rdist), load(rows, (place, first), rdist)
     moves = own_rdists > where(own_rows > row, before, rdist)
     while bits(moves):

@@ -1,11 +1,9 @@
 """Keeping the least (rdist, row) pairs: in a heap, or in a buffer that quickselect cuts back."""
 
-from typing import Any
-
 import numpy as np
 
 from covey.ops.cpu.runtime.atomics import int64
-from covey.ops.cpu.runtime.jit import inline, routine
+from covey.ops.cpu.runtime.jit import Floats, Ints, inline, routine
 
 
 @inline
@@ -14,7 +12,7 @@ def precedes(rdist: float, row: int, other_rdist: float, other_row: int) -> bool
 
 
 @inline
-def push(rdists: Any, rows: Any, rdist: float, row: int) -> float:
+def push(rdists: Floats, rows: Ints, rdist: float, row: int) -> float:
     """Offer a pair to a max-heap, which starts full of infinities. Returns its greatest rdist."""
     if precedes(rdist, row, rdists[0], rows[0]):
         _sift_down(rdists, rows, len(rdists), rdist, row)
@@ -22,7 +20,7 @@ def push(rdists: Any, rows: Any, rdist: float, row: int) -> float:
 
 
 @inline
-def sort_heap(rdists: Any, rows: Any) -> None:
+def sort_heap(rdists: Floats, rows: Ints) -> None:
     """Put a max-heap in rising order."""
     for last in range(len(rdists) - 1, 0, -1):
         rdist, row = rdists[last], rows[last]
@@ -31,7 +29,7 @@ def sort_heap(rdists: Any, rows: Any) -> None:
 
 
 @inline
-def _sift_down(rdists: Any, rows: Any, size: int, rdist: float, row: int) -> None:
+def _sift_down(rdists: Floats, rows: Ints, size: int, rdist: float, row: int) -> None:
     """Replace the root of the heap in the first `size` places."""
     place = 0
     while 2 * place + 1 < size:
@@ -45,7 +43,9 @@ def _sift_down(rdists: Any, rows: Any, size: int, rdist: float, row: int) -> Non
 
 
 @routine
-def select(rdists: Any, rows: Any, count: int, weights: Any, enough: float, spare: int) -> int:
+def select(
+    rdists: Floats, rows: Ints, count: int, weights: Floats, enough: float, spare: int
+) -> int:
     """Move the fewest least pairs that are `count` and weigh `enough` to the front.
 
     Returns their number, which may be `spare` too many. The greatest of them is their last. If all
@@ -64,7 +64,7 @@ def select(rdists: Any, rows: Any, count: int, weights: Any, enough: float, spar
 
 
 @routine
-def quicksort(rdists: Any, rows: Any, stack: Any) -> None:
+def quicksort(rdists: Floats, rows: Ints, stack: Ints) -> None:
     """`stack` needs 64 pairs of integers, since the shorter part is always sorted first."""
     stack[0, 0], stack[0, 1], depth = 0, len(rdists), 1
     while depth:
@@ -80,7 +80,7 @@ def quicksort(rdists: Any, rows: Any, stack: Any) -> None:
 
 
 @inline
-def _partition(rdists: Any, rows: Any, low: int, high: int) -> int:
+def _partition(rdists: Floats, rows: Ints, low: int, high: int) -> int:
     """Lomuto's partition, without branches. Returns the place of the pivot."""
     # Hashing a pair's row picks the pivot, so that no order of the rdists is always a bad one.
     last, first = np.uint64(high - 1), np.uint64(low)
@@ -96,10 +96,3 @@ def _partition(rdists: Any, rows: Any, low: int, high: int) -> int:
     rdists[last], rows[last] = rdists[split], rows[split]
     rdists[split], rows[split] = pivot_rdist, pivot_row
     return int64(split)
-
-
-def roots(parent: np.ndarray) -> np.ndarray:
-    """The root of each point, in a forest that `unite` has built."""
-    while (parent[parent] != parent).any():
-        parent = parent[parent]
-    return parent.astype(np.int64)

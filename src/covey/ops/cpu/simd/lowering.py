@@ -29,15 +29,15 @@ HELD_LANES, HELD_DOUBLES = (LANES, LANES) if AVX512 else (16, 8)
 I32 = ir.IntType(32)
 
 
-class Vector(types.Type):
+class VectorType(types.Type):
     def __init__(self, dtype: Any, width: int, depth: int = 1) -> None:
         self.dtype, self.width, self.depth = dtype, width, depth
-        super().__init__(f"Vector({dtype}, {width}, {depth})")
+        super().__init__(f"VectorType({dtype}, {width}, {depth})")
 
 
-@register_model(Vector)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
+    def __init__(self, manager: Any, kind: VectorType) -> None:
         row = ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.width)
         super().__init__(manager, kind, ir.ArrayType(row, kind.depth))
 
@@ -49,11 +49,11 @@ class Emitter:
         self.context, self.builder, self.values = context, builder, values
         self.kinds, self.result = signature.args, signature.return_type
 
-    def rows(self, position: int, like: Vector | None = None) -> list[Any]:
+    def rows(self, position: int, like: VectorType | None = None) -> list[Any]:
         """An argument, broadcast to the type `like`."""
         kind, value = self.kinds[position], self.values[position]
         like = like or kind
-        if not isinstance(kind, Vector):
+        if not isinstance(kind, VectorType):
             value = self.context.cast(self.builder, value, kind, like.dtype)
             return [self.splat(value, like.width)] * like.depth
         return [self.builder.extract_value(value, i % kind.depth) for i in range(like.depth)]
@@ -166,7 +166,11 @@ def operation(typer: Callable[..., Any], name: Any = None) -> Callable[[Any], An
         if name is None:
             lower_builtin(emit, VarArg(types.Any))(lower)
         else:
-            for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            for kinds in (
+                (VectorType, VectorType),
+                (VectorType, types.Number),
+                (types.Number, VectorType),
+            ):
                 lower_builtin(name, *kinds)(lower)
         return emit
 
@@ -175,7 +179,7 @@ def operation(typer: Callable[..., Any], name: Any = None) -> Callable[[Any], An
 
 def common_type(*kinds: Any) -> Any:
     """The type that the arguments broadcast to, or None if there is none."""
-    vectors = [kind for kind in kinds if isinstance(kind, Vector)]
+    vectors = [kind for kind in kinds if isinstance(kind, VectorType)]
     if len({(kind.dtype, kind.width) for kind in vectors}) != 1:
         return None
     return max(vectors, key=lambda kind: kind.depth)
@@ -188,7 +192,7 @@ def width_of(kind: Any) -> Any:
 def elementwise(emit: Callable[..., Any], name: Any = None, is_test: bool = False) -> Any:
     def result(*kinds: Any) -> Any:
         kind = common_type(*kinds)
-        return Vector(types.boolean, kind.width, kind.depth) if kind and is_test else kind
+        return VectorType(types.boolean, kind.width, kind.depth) if kind and is_test else kind
 
     def apply(e: Emitter) -> list[Any]:
         operands = [e.rows(i, common_type(*e.kinds)) for i in range(len(e.kinds))]

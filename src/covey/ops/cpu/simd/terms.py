@@ -1,19 +1,20 @@
 """Exact rdists between float64 tiles, a term per coordinate."""
 
-from typing import Any
-
-from covey.ops.cpu.runtime.jit import inline, routine
-from covey.ops.cpu.simd.vector import absolute, full_like, load, maximum, store, where
+from covey.ops.cpu.runtime.jit import Floats, Ints, inline, routine
+from covey.ops.cpu.simd.vector import Vector, absolute, full_like, load, maximum, store, where
 from covey.ops.cpu.simd.vector_math import exp, log, polynomial
 from covey.ops.distance import CLOSE_SERIES, CLOSE_SHARE, Term
 
 # Plain integers, which Numba handles faster than members of an enum.
-SQUARED, ABSOLUTE, MAXIMUM, UNEQUAL, POWER, JACCARD, KL = map(int, list(Term)[:7])
+SQUARED, ABSOLUTE, MAXIMUM = int(Term.SQUARED), int(Term.ABSOLUTE), int(Term.MAXIMUM)
+UNEQUAL, POWER, JACCARD = int(Term.UNEQUAL), int(Term.POWER), int(Term.JACCARD)
+KL, JENSEN_SHANNON, NO_TERM = int(Term.KL), int(Term.JENSEN_SHANNON), -1
+FOLDED_TERMS = SQUARED, ABSOLUTE, MAXIMUM, UNEQUAL  # those that `fold` has a branch for
 
 
 @inline
-def fold(term: int, rdist: Any, gap: Any) -> Any:
-    """`rdist` with one more coordinate's difference, for the terms up to UNEQUAL."""
+def fold(term: int, rdist: Vector, gap: Vector) -> Vector:
+    """`rdist` with one more coordinate's difference, for one of `FOLDED_TERMS`."""
     if term == SQUARED:
         return rdist + gap * gap
     if term == ABSOLUTE:
@@ -25,7 +26,7 @@ def fold(term: int, rdist: Any, gap: Any) -> Any:
 
 @routine
 def fill_terms(
-    term: int, p: float, tile: Any, other: Any, picks: Any, count: int, rdists: Any
+    term: int, p: float, tile: Floats, other: Floats, picks: Ints, count: int, rdists: Floats
 ) -> None:
     """Set ``rdists[i]`` to the rdists from row ``picks[i]`` of `other` to `tile`'s rows."""
     if term == SQUARED:  # a loop of its own, with no branch inside
@@ -34,7 +35,7 @@ def fill_terms(
         return
     for i in range(count):
         j = picks[i]
-        if term <= UNEQUAL:
+        if term in FOLDED_TERMS:
             rdist = _folded(term, tile, other, j)
         elif term == POWER:
             rdist = _power(p, tile, other, j)
@@ -42,13 +43,15 @@ def fill_terms(
             rdist = _jaccard(tile, other, j)
         elif term == KL:
             rdist = _kl(tile, other, j)
-        else:
+        elif term == JENSEN_SHANNON:
             rdist = _jensen_shannon(tile, other, j)
+        else:
+            raise NotImplementedError("The CPU kernels have no loop for this term.")
         store(rdists, i, rdist)
 
 
 @inline
-def _folded(term: int, tile: Any, other: Any, j: int) -> Any:
+def _folded(term: int, tile: Floats, other: Floats, j: int) -> Vector:
     rdist = full_like(load(tile, 0), 0.0)
     for c in range(len(tile)):
         rdist = fold(term, rdist, load(tile, c) - other[c, j])
@@ -56,7 +59,7 @@ def _folded(term: int, tile: Any, other: Any, j: int) -> Any:
 
 
 @inline
-def _power(p: float, tile: Any, other: Any, j: int) -> Any:
+def _power(p: float, tile: Floats, other: Floats, j: int) -> Vector:
     largest = _folded(MAXIMUM, tile, other, j)
     unit = where(largest > 0.0, largest, 1.0)
     total = full_like(largest, 0.0)
@@ -66,7 +69,7 @@ def _power(p: float, tile: Any, other: Any, j: int) -> Any:
 
 
 @inline
-def _jaccard(tile: Any, other: Any, j: int) -> Any:
+def _jaccard(tile: Floats, other: Floats, j: int) -> Vector:
     unequal = either = full_like(load(tile, 0), 0.0)
     for c in range(len(tile)):
         unequal = unequal + absolute(load(tile, c) - other[c, j])
@@ -75,7 +78,7 @@ def _jaccard(tile: Any, other: Any, j: int) -> Any:
 
 
 @inline
-def _kl(tile: Any, other: Any, j: int) -> Any:
+def _kl(tile: Floats, other: Floats, j: int) -> Vector:
     half = len(tile) // 2
     rdist = full_like(load(tile, 0), 0.0)
     for c in range(half):
@@ -85,7 +88,7 @@ def _kl(tile: Any, other: Any, j: int) -> Any:
 
 
 @inline
-def _jensen_shannon(tile: Any, other: Any, j: int) -> Any:
+def _jensen_shannon(tile: Floats, other: Floats, j: int) -> Vector:
     rdist = full_like(load(tile, 0), 0.0)
     for c in range(len(tile)):
         x, y = other[c, j], load(tile, c)

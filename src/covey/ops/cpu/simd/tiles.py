@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.ops.cpu.error_bounds import NORM_RUN, RUN, WIDEST_SUBTRACTED, Frame
-from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, routine
-from covey.ops.cpu.runtime.pool import chunks, claimed, run, span
+from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel, routine
+from covey.ops.cpu.runtime.pool import Tasks, chunks, claimed, run
 from covey.ops.cpu.simd.vector import (
     LANES,
+    Vector,
     add_square_gap,
     block_depth,
     block_width,
@@ -31,7 +32,6 @@ from covey.ops.cpu.simd.vector import (
 
 ALL_LANES = np.arange(LANES, dtype=np.int32)
 LONG_ROW = 128  # beyond this, a few rows are enough to keep the memory busy
-_TILES_PER_TASK = 8
 
 
 class Tiles(NamedTuple):
@@ -41,6 +41,11 @@ class Tiles(NamedTuple):
 
 def empty_tiles(count: int, d: int, dtype: Any, new: Any = np.empty) -> Tiles:
     return Tiles(aligned((count, d, LANES), dtype, new), aligned((count, LANES), dtype, new))
+
+
+@inline
+def first_lanes(count: int) -> int:
+    return (1 << min(count, LANES)) - 1
 
 
 def row_table(rows: np.ndarray) -> np.ndarray:
@@ -55,21 +60,19 @@ def pack(X: np.ndarray, table: np.ndarray, frame: Frame, dtype: Any) -> Tiles:
     """A tile of the rows of `X` for each line of `table`."""
     frame = frame if X.dtype == dtype == np.float32 else frame.in_float64()
     out = empty_tiles(len(table), X.shape[1], dtype)
-    n_tasks = chunks(len(table), _TILES_PER_TASK)
-    run(_pack, n_tasks, table.size * (X.shape[1] + 4) / 3, frozen(X), table.reshape(-1), frame, out)
+    work = table.size * (X.shape[1] + 4) / 3
+    run(_pack, len(table), work, frozen(X), table.reshape(-1), frame, out, per_task=8)
     return out
 
 
 @kernel
-def _pack(tasks: Any, X: Any, rows: Any, frame: Frame, tiles: Tiles) -> None:
-    for task in claimed(tasks):
-        start, stop = span(task, _TILES_PER_TASK, len(tiles.norms))
-        for t in range(start, stop):
-            pack_tile(X, rows, t * LANES, frame, tiles.values[t], tiles.norms[t])
+def _pack(tasks: Tasks, X: Floats, rows: Ints, frame: Frame, tiles: Tiles) -> None:
+    for t in claimed(tasks):
+        pack_tile(X, rows, t * LANES, frame, tiles.values[t], tiles.norms[t])
 
 
 @routine
-def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any) -> None:
+def pack_tile(X: Floats, rows: Ints, first: int, frame: Frame, tile: Floats, norms: Floats) -> None:
     """Fill one tile with ``X[rows[first:first + LANES]]``."""
     d, origin = X.shape[1], frame.origin
     if d < 8:
@@ -95,7 +98,7 @@ def pack_tile(X: Any, rows: Any, first: int, frame: Frame, tile: Any, norms: Any
 
 
 @inline
-def store_norms(tile: Any, norms: Any) -> None:
+def store_norms(tile: Floats, norms: Floats) -> None:
     """Only `NORM_RUN` squares at a time are added in the tile's own type."""
     sums = full_like(convert(load(norms, 0), 0.0), 0.0)
     for start in range(0, len(tile), NORM_RUN):
@@ -108,7 +111,13 @@ def store_norms(tile: Any, norms: Any) -> None:
 
 @routine
 def fill_squares(
-    tile: Any, norms: Any, other: Any, other_norms: Any, picks: Any, count: int, rdists: Any
+    tile: Floats,
+    norms: Floats,
+    other: Floats,
+    other_norms: Floats,
+    picks: Ints,
+    count: int,
+    rdists: Floats,
 ) -> None:
     """Set ``rdists[i]`` to the squared distances from row ``picks[i]`` of `other` to `tile`'s rows.
 
@@ -129,7 +138,16 @@ def fill_squares(
 
 
 @inline
-def subtract_products(tile: Any, other: Any, picks: Any, count: int, rdists: Any) -> None:
+def fill_tile_squares(
+    tiles: Tiles, t: int, others: Tiles, other: int, picks: Ints, count: int, rdists: Floats
+) -> None:
+    """`fill_squares`, from some rows of tile `other` of `others` to tile `t` of `tiles`."""
+    tile, picked = tiles.values[t], others.values[other]
+    fill_squares(tile, tiles.norms[t], picked, others.norms[other], picks, count, rdists)
+
+
+@inline
+def subtract_products(tile: Floats, other: Floats, picks: Ints, count: int, rdists: Floats) -> None:
     """Take twice the dot products from `rdists`, which is laid out as for `fill_squares`."""
     block, whole = load_block(rdists, 0), _in_whole_blocks(count, rdists)
     for start in range(0, len(tile), RUN):
@@ -141,14 +159,16 @@ def subtract_products(tile: Any, other: Any, picks: Any, count: int, rdists: Any
 
 
 @inline
-def _in_whole_blocks(count: int, rdists: Any) -> int:
+def _in_whole_blocks(count: int, rdists: Floats) -> int:
     """The picks that whole blocks take. Any that are left fit in half a block."""
     depth = block_depth(rdists)
     return (count + (depth - 1) // 2) // depth * depth
 
 
 @inline
-def _subtracted(tile: Any, other: Any, picks: Any, i: int, lane: int, like: Any) -> Any:
+def _subtracted(
+    tile: Floats, other: Floats, picks: Ints, i: int, lane: int, like: Vector
+) -> Vector:
     gaps = load(tile, (0, lane), like) - spread(other, 0, picks, i, like)
     sums = gaps * gaps
     for c in range(1, len(tile)):
@@ -158,7 +178,14 @@ def _subtracted(tile: Any, other: Any, picks: Any, i: int, lane: int, like: Any)
 
 @inline
 def _subtract_run(
-    tile: Any, other: Any, picks: Any, i: int, lane: int, start: int, rdists: Any, like: Any
+    tile: Floats,
+    other: Floats,
+    picks: Ints,
+    i: int,
+    lane: int,
+    start: int,
+    rdists: Floats,
+    like: Vector,
 ) -> None:
     sums = full_like(like, 0.0)
     for c in range(start, min(start + RUN, len(tile))):
@@ -167,20 +194,20 @@ def _subtract_run(
 
 
 @inline
-def prefetch_row(X: Any, i: int) -> None:
+def prefetch_row(X: Floats, i: int) -> None:
     for c in range(0, X.shape[1], 16 if X.itemsize == 4 else 8):
         prefetch(X, (i, c), 1)
 
 
 @inline
-def rows_ahead(X: Any) -> int:
+def rows_ahead(X: Floats) -> int:
     """How far ahead of their use to fetch scattered rows, to keep the memory busy."""
     return min(1 + 512 // X.shape[1], 24)
 
 
 @inline
-def exact_square(X: Any, i: int, Y: Any, j: int) -> float:
-    """The squared distance that decides: float64, subtracting first, in a fixed order."""
+def exact_square(X: Floats, i: int, Y: Floats, j: int) -> float:
+    """The squared distance that settles close calls: float64, subtract first, in one order."""
     d = X.shape[1]
     whole, result = d - d % 8, 0.0
     if whole:
@@ -196,7 +223,9 @@ def exact_square(X: Any, i: int, Y: Any, j: int) -> float:
 
 
 @routine
-def fill_exact_squares(tile: Any, other: Any, picks: Any, count: int, rdists: Any) -> None:
+def fill_exact_squares(
+    tile: Floats, other: Floats, picks: Ints, count: int, rdists: Floats
+) -> None:
     """`fill_squares` for float64 tiles, with the bits of `exact_square`."""
     whole = len(tile) - len(tile) % 8
     for i in range(count):
@@ -210,7 +239,7 @@ def fill_exact_squares(tile: Any, other: Any, picks: Any, count: int, rdists: An
 
 
 @inline
-def _two_lanes(tile: Any, other: Any, j: int, first: int, whole: int) -> Any:
+def _two_lanes(tile: Floats, other: Floats, j: int, first: int, whole: int) -> Vector:
     """The sum of `exact_square`'s lanes `first` and ``first + 4``."""
     low = high = full_like(load(tile, 0), 0.0)
     for c in range(first, whole, 8):

@@ -22,12 +22,14 @@ from covey.ops.cpu.simd.lowering import (
     REGISTER_BITS,
     VNNI,
     Emitter,
-    Vector,
+    VectorType,
     common_type,
     elementwise,
     operation,
     width_of,
 )
+
+type Vector = Any  # a value of `VectorType`, which exists only in compiled code
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -121,7 +123,9 @@ def full_like(e: Emitter) -> Any:
     return e.rows(1, e.result)
 
 
-@operation(lambda values, like: Vector(getattr(like, "dtype", like), values.width, values.depth))
+@operation(
+    lambda values, like: VectorType(getattr(like, "dtype", like), values.width, values.depth)
+)
 def convert(e: Emitter) -> Any:
     """convert(values, like): to the float type of an array, a vector or a scalar."""
     return [e.convert(row, e.result.dtype) for row in e.rows(0)]
@@ -134,7 +138,7 @@ def bits(e: Emitter) -> Any:
     return e.builder.zext(packed, ir.IntType(64))
 
 
-@operation(lambda integer: Vector(types.boolean, LANES))
+@operation(lambda integer: VectorType(types.boolean, LANES))
 def mask_of(e: Emitter) -> Any:
     """mask_of(integer): the inverse of `bits`."""
     packed = e.builder.trunc(e.index(0)[0], ir.IntType(LANES))
@@ -160,20 +164,20 @@ highest = _reduction(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 
 
 @operation(
-    lambda array, index, width=None: width_of(width) and Vector(array.dtype, width_of(width))
+    lambda array, index, width=None: width_of(width) and VectorType(array.dtype, width_of(width))
 )
 def load(e: Emitter) -> Any:
     """load(array, index, width=LANES), where `width` is a constant or a vector that has it."""
     return [e.load(0, e.index(1), e.result.width)]
 
 
-@operation(lambda array, index, count: Vector(array.dtype, 8))
+@operation(lambda array, index, count: VectorType(array.dtype, 8))
 def load_first(e: Emitter) -> Any:
     """load_first(array, index, count): `count` numbers, and zeros to make 8."""
     return [e.load_first(0, e.index(1), 8, *e.index(2))]
 
 
-@operation(lambda array, picks, first: Vector(array.dtype, LANES))
+@operation(lambda array, picks, first: VectorType(array.dtype, LANES))
 def gather(e: Emitter) -> Any:
     """gather(array, picks, first): ``array[picks[first:first + LANES]]``.
 
@@ -202,10 +206,10 @@ def prefetch(e: Emitter) -> Any:
         e.prefetch(e.address(0, e.index(1), 1, skip))
 
 
-def _block(array: Any) -> Vector:
+def _block(array: Any) -> VectorType:
     """A block that was wider than four registers would spend longer on loads than on products."""
     width = min(LANES, 4 * REGISTER_BITS // array.dtype.bitwidth)
-    return Vector(array.dtype, width, BLOCK_BITS // (width * array.dtype.bitwidth))
+    return VectorType(array.dtype, width, BLOCK_BITS // (width * array.dtype.bitwidth))
 
 
 @operation(lambda array, index, like=None: like or _block(array))
@@ -214,7 +218,7 @@ def load_block(e: Emitter) -> Any:
     return [e.load(0, e.index(1), e.result.width, i * LANES) for i in range(e.result.depth)]
 
 
-@operation(lambda block: Vector(block.dtype, block.width, block.depth // 2))
+@operation(lambda block: VectorType(block.dtype, block.width, block.depth // 2))
 def first_half(e: Emitter) -> Any:
     """first_half(block)"""
     return e.rows(0)[: e.result.depth]
@@ -258,7 +262,7 @@ def _rows_in(e: Emitter, position: int) -> list[Any]:
     ]
 
 
-@operation(lambda X, rows, column: Vector(X.dtype, 8, 8))
+@operation(lambda X, rows, column: VectorType(X.dtype, 8, 8))
 def load_square(e: Emitter) -> Any:
     """load_square(X, rows, column): ``X[rows, column:column + 8]``, for a vector of 8 rows."""
     return [e.load(0, [row, *e.index(2)], 8) for row in _rows_in(e, 1)]
@@ -271,7 +275,7 @@ def prefetch_square(e: Emitter) -> Any:
         e.prefetch(e.address(0, [row, *e.index(2)], 1))
 
 
-@operation(lambda X, rows, first: Vector(X.dtype, 8, 8))
+@operation(lambda X, rows, first: VectorType(X.dtype, 8, 8))
 def load_short_rows(e: Emitter) -> Any:
     """load_short_rows(X, rows, first): ``X[rows[first:first + 8]]``, if it has under 8 columns."""
     shape = e.context.make_array(e.kinds[0])(e.context, e.builder, e.values[0]).shape

@@ -1,10 +1,10 @@
 """Logarithms and exponentials of float64 vectors, good to a few units in the last place."""
 
 import math
-from typing import Any
 
 from covey.ops.cpu.runtime.jit import inline
 from covey.ops.cpu.simd.vector import (
+    Vector,
     biased_exponent,
     fma,
     full_like,
@@ -22,7 +22,7 @@ _INVERSE_FACTORIALS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 
 
 @inline
-def log(x: Any) -> Any:
+def log(x: Vector) -> Vector:
     """For finite x >= 0. It is about -709 for 0 and for anything subnormal."""
     m, exponent = mantissa(x), biased_exponent(x) - _BIAS
     high = m > math.sqrt(2.0)
@@ -33,7 +33,7 @@ def log(x: Any) -> Any:
 
 
 @inline
-def exp(x: Any) -> Any:
+def exp(x: Vector) -> Vector:
     """For x < 709. It is 0 below -708."""
     bounded = maximum(x, -708.0)
     biased = fma(bounded, 1 / math.log(2.0), _BIAS)  # the addition rounds to an integer
@@ -43,7 +43,7 @@ def exp(x: Any) -> Any:
 
 
 @inline
-def polynomial(x: Any, coefficients: Any) -> Any:
+def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     value = full_like(x, coefficients[0])
     for i in range(1, len(coefficients)):
         value = fma(value, x, coefficients[i])

@@ -4,13 +4,13 @@ Distances along them are lower bounds on the true ones. In high dimensions they 
 rows in the tree, and rule out most pairs at a fraction of the cost.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.ops.cpu.error_bounds import RUN, ErrorBound, slack_for
-from covey.ops.cpu.runtime.jit import aligned, kernel
-from covey.ops.cpu.runtime.pool import claimed, run
+from covey.ops.cpu.error_bounds import RUN, ErrorBound, error_bound_for
+from covey.ops.cpu.runtime.jit import Floats, aligned, kernel
+from covey.ops.cpu.runtime.pool import Tasks, claimed, run
 from covey.ops.cpu.simd.tiles import ALL_LANES, Tiles, empty_tiles, store_norms, subtract_products
 from covey.ops.cpu.simd.vector import LANES
 
@@ -18,7 +18,7 @@ from covey.ops.cpu.simd.vector import LANES
 class Sketch(NamedTuple):
     basis: np.ndarray  # a tile of LANES orthonormal directions, times -1/2
     share: float  # of the variance
-    slack: ErrorBound
+    error: ErrorBound
 
 
 def find_sketch(sample: np.ndarray) -> Sketch:
@@ -35,17 +35,17 @@ def find_sketch(sample: np.ndarray) -> Sketch:
     basis[:] = directions @ np.linalg.eigh(along.T @ along)[1] / -2
     # Each new coordinate errs by as many units of the row's norm as its sum has roundings.
     moved = LANES**0.5 * (min(d, RUN) + d // RUN + 4) * 2.0**-24
-    return Sketch(basis, share, slack_for(LANES, moved))
+    return Sketch(basis, share, error_bound_for(LANES, moved))
 
 
 def project(tiles: Tiles, sketch: Sketch) -> Tiles:
     result = empty_tiles(len(tiles.norms), LANES, np.float32, np.zeros)
-    run(_project, len(tiles.norms), tiles.values.size / 3, tiles, sketch.basis, ALL_LANES, result)
+    run(_project, len(tiles.norms), tiles.values.size / 3, tiles, sketch.basis, result)
     return result
 
 
 @kernel
-def _project(tasks: Any, tiles: Tiles, basis: Any, lanes: Any, result: Tiles) -> None:
+def _project(tasks: Tasks, tiles: Tiles, basis: Floats, result: Tiles) -> None:
     for t in claimed(tasks):
-        subtract_products(tiles.values[t], basis, lanes, len(lanes), result.values[t])
+        subtract_products(tiles.values[t], basis, ALL_LANES, np.int64(LANES), result.values[t])
         store_norms(result.values[t], result.norms[t])
