@@ -6,16 +6,16 @@ other component left, and something beyond the list might still beat its compone
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from covey.data import Rows
 from covey.distances.space import Space
-from covey.graphs.linkage_matrix import Merges, root_of
+from covey.graphs.linkage_matrix import Merges
 from covey.ops import Array, to_host
-from covey.ops.cpu.runtime.jit import kernel
+from covey.ops.host import Floats, Ints, kernel, root_of
 
 
 class Neighbors(NamedTuple):
@@ -104,13 +104,13 @@ def _graph_edges(graph: sparse.coo_array, floors: np.ndarray) -> Merges:
 @kernel
 def _scan_lists(
     near: Neighbors,
-    floors: Any,
-    beyond: Any,
-    parents: Any,
-    components: Any,
-    listing: Any,
+    floors: Floats,
+    beyond: Floats,
+    parents: Ints,
+    components: Ints,
+    listing: Ints,
     best: _BestEdges,
-    limits: Any,
+    limits: Floats,
 ) -> tuple[int, int]:
     """Begin a round with the listed edges, and set `limits` for the rows that must search.
 
@@ -154,7 +154,7 @@ def _scan_lists(
 
 @kernel
 def _scan_found(
-    costs: Any, targets: Any, components: Any, limits: Any, best: _BestEdges, beyond: Any
+    costs: Floats, targets: Ints, components: Ints, limits: Floats, best: _BestEdges, beyond: Floats
 ) -> None:
     for row in range(len(components)):
         component = components[row]
@@ -167,7 +167,7 @@ def _scan_found(
 
 
 @kernel
-def _add_best_edges(best: _BestEdges, parents: Any, edges: Merges, count: int) -> int:
+def _add_best_edges(best: _BestEdges, parents: Ints, edges: Merges, count: int) -> int:
     # The best edges can only close a cycle if they all cost the same, and then any one may be
     # dropped.
     for component in range(len(parents)):
