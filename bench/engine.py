@@ -16,7 +16,7 @@ import covey
 from bench.race import least_time
 from bench.races import dbscan, kmeans
 from covey.config import thread_count
-from covey.ops import Job, backend_for
+from covey.ops import backend_for
 from covey.ops.cpu.runtime import pool
 
 
@@ -33,7 +33,7 @@ def product_rates():
 def product_times(n, d, k):
     """For sgemm alone, and for a whole unpruned assignment, without and with the 8-bit filter."""
     X = np.random.default_rng(0).standard_normal((n, d), np.float32)
-    ops, centers, out = backend_for(X, Job.CENTERS), X[:k] / 3, np.empty((n, k), np.float32)
+    ops, centers, out = backend_for(X), X[:k] / 3, np.empty((n, k), np.float32)
     assign = partial(ops.nearest_center, X, centers.astype(float), ops.value_range(X))
     with mock.patch.object(
         import_module("covey.ops.cpu.centers.assigner"), "_NARROWEST_WIDE", math.inf

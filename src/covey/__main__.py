@@ -1,5 +1,9 @@
-"""``python -m covey``: say what was found, and cluster a million generated points."""
+"""``python -m covey``: say what was found, and cluster a million generated points.
 
+``python -m covey compile``: compile the common CPU kernels into the user's cache.
+"""
+
+import argparse
 import time
 from importlib.metadata import PackageNotFoundError, version
 
@@ -9,15 +13,27 @@ import covey
 from covey.config import thread_count
 from covey.metrics import adjusted_rand_score
 from covey.ops.arrays import gpu_name
+from covey.ops.cpu.runtime.levels import shipped_level
+from covey.precompile import compile_kernels
 
 ROWS, SIDE = 1_000_000, 5
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser("python -m covey", description="With no command, run a demo.")
+    parser.add_argument("command", nargs="?", choices=["compile"], help="compile the CPU kernels")
+    if parser.parse_args().command:
+        compile_kernels()
+    else:
+        demo()
+
+
+def demo() -> None:
     gpu = gpu_name()
     print(f"covey {covey.__version__}")
     print(f"  portable  NumPy {np.__version__}")
-    print(f"  cpu       Numba {version('numba')}, {thread_count()} threads")
+    kernels = f"prebuilt for {level}" if (level := shipped_level()) else "compiled on first use"
+    print(f"  cpu       Numba {version('numba')}, {thread_count()} threads, kernels {kernels}")
     if gpu:
         print(f"  cuda      {gpu}, {_triton()}")
     else:
@@ -27,9 +43,7 @@ def main() -> None:
     truth = random.integers(k, size=ROWS)
     X = (10 * np.c_[truth // SIDE, truth % SIDE] + random.normal(size=(ROWS, 2))).astype(np.float32)
     device = "cuda" if gpu else "cpu"
-    print(
-        f"\n{ROWS:,} points in {k} clusters, on the {device}. A first fit may compile its kernels."
-    )
+    print(f"\n{ROWS:,} points in {k} clusters, on the {device}.")
     print(f"  {'':16}{'first fit':>10}{'next fit':>10}{'clusters':>10}{'adjusted Rand':>15}")
     for model in (
         covey.KMeans(k, random_state=0, device=device),

@@ -109,9 +109,8 @@ def config_context(
         Threads for the CPU kernels. The default is ``OMP_NUM_THREADS``, or else every core,
         up to a container's CPU quota.
     backend : {"auto", "kernels", "portable"}, optional
-        "portable" uses array operations alone, and "kernels" always uses the Numba or Triton
-        kernels. "auto", the default, uses the kernels except where a tiny input would have to
-        wait for them to compile.
+        "portable" uses array operations alone. "auto", the default, and "kernels" both use the
+        Numba or Triton kernels wherever they can run.
 
     Examples
     --------

@@ -15,7 +15,6 @@ from tqdm import tqdm
 from covey.data import Rows
 from covey.distances.metric import Metric, is_precomputed
 from covey.distances.reading import read_for_metric
-from covey.ops import Job
 from covey.ops.arrays import is_on_cuda, to_host
 from covey.parameters import check_integer
 
@@ -51,18 +50,13 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
-    @property
-    def _n_targets(self) -> int:
-        """How many fitted rows or centers each new row is compared with, to choose a backend."""
-        return 0
-
     @contextmanager
     def _read_new(
         self,
         X: Any,
         sample_weight: Any = None,
-        job: Job = Job.CENTERS,
         metric: Metric | None = None,
+        is_search: bool = False,
     ) -> Iterator[Rows]:
         """Rows for a fitted model. They may be in blocks, so use `Rows.map_concat` and the like."""
         self._check_fitted()
@@ -70,9 +64,8 @@ class Estimator(BaseEstimator):
             X,
             sample_weight,
             metric and metric.name,
-            job=job,
+            is_search=is_search,
             device=self.device,
-            other_rows=self._n_targets,
             in_blocks=True,
             takes_sparse=self._takes_sparse,
         ) as rows:

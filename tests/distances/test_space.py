@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from covey.distances.reading import read_space
-from covey.ops import Job
 from tests.backends import host
 
 X = np.random.default_rng(0).normal(size=(50, 3))
@@ -17,7 +16,7 @@ SOME, OTHERS = np.array([41, 3, 17, 3]), np.arange(5, 50, 4)
 @pytest.fixture(params=[(X, "manhattan"), (D, "precomputed")], ids=["coordinates", "precomputed"])
 def space(request, backend):
     values, metric = request.param
-    with read_space(backend.array(values), metric, None, job=Job.SEARCHES, device=None) as read:
+    with read_space(backend.array(values), metric, None, device=None) as read:
         yield read[1]
 
 

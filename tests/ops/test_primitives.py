@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 import covey
-from covey.ops import EUCLIDEAN, Job, SumGrid, backend_for
+from covey.ops import EUCLIDEAN, SumGrid, backend_for
 from tests import reference
 from tests.backends import CPU, host
 
@@ -19,7 +19,7 @@ WIDTHS = [1, 2, 4, 7, 9, 16, 17, 33, 60, 171]
 
 
 def ops_for(X):
-    return backend_for(X, Job.CENTERS)
+    return backend_for(X)
 
 
 def hard_rows(kind, n, d, seed):

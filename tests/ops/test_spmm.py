@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from covey.ops import Job, backend_for
+from covey.ops import backend_for
 from tests.backends import host
 
 
@@ -22,4 +22,4 @@ def check_product(array, ops, n, width):
 @pytest.mark.parametrize("width", [8, 16, 24, 32, 72])
 def test_multiply(backend, width):
     like = backend.array(np.zeros((1, 1)))
-    check_product(backend.array, backend_for(like, Job.CENTERS), 600, width)
+    check_product(backend.array, backend_for(like), 600, width)

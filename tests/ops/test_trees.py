@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from covey.ops import SQUARED_EUCLIDEAN, Distance, Job, Term, backend_for
+from covey.ops import SQUARED_EUCLIDEAN, Distance, Term, backend_for
 from tests.backends import host
 from tests.reference import lattice
 
@@ -50,7 +50,7 @@ def check_groups(upload, trees, metric, d, sizes=(1, 3, 2, 1, 5, 1, 2)):
 
 def backends_for(backend):
     X = backend.array(np.zeros((1, 1)))
-    ops = backend_for(X, Job.TREES)
+    ops = backend_for(X)
     return ops, ops
 
 

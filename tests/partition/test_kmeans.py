@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 import covey
 from covey import BisectingKMeans, KMeans, MiniBatchKMeans
 from covey.data import Random, read_rows
-from covey.ops import Job
 from covey.partition.kmeans.running_means import RunningMeans
 from covey.partition.kmeans.seeding import coreset_seeds
 from tests import reference
@@ -206,7 +205,7 @@ def test_a_coreset_has_the_rare_remote_clusters(weighted):
 def test_a_coreset_weighs_its_rows_fairly():
     # Most of the rows that are drawn by cost come from the tail, which must not pull the center.
     X = np.random.default_rng(0).lognormal(size=(100_000, 1))
-    with read_rows(X, job=Job.CENTERS) as rows:
+    with read_rows(X) as rows:
         centers = [coreset_seeds(rows, 1, Random(seed))[0, 0] for seed in range(20)]
     assert_allclose(centers, X.mean(), rtol=0.05)
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import covey
 from covey.data import read_rows
 from covey.distances.duplicates import first_duplicates
-from covey.ops import EUCLIDEAN, Job, backend_for, cpu, portable
+from covey.ops import EUCLIDEAN, backend_for, cpu, portable
 from covey.ops.core_distances import on_grid
 from covey.ops.cpu.search import neighbors
 from tests import reference
@@ -156,10 +156,10 @@ def test_wide_ranges_are_searched_exactly(backend, kind, d):
 def test_wide_ranges_leave_each_tile_few_others_to_visit(kind, d):
     X = wide_range(kind, 8192, d)
     points = cpu.build_index(X, EUCLIDEAN, cpu.value_range(X))
-    tree, keys = points.tree, points.ruler.filter
-    low, high = (ends[len(ends) // 2 :].astype(float) for ends in (tree.low, tree.high))
+    tree, keys = points.tree, points.layout.filter
+    low, high = (ends[len(ends) // 2 :].astype(float) for ends in (tree.boxes.low, tree.boxes.high))
     gaps = np.maximum(low[:, None] - high, low - high[:, None]).clip(min=0)
-    doubt = 0 if keys is None else keys.guide_slack.of_norm * tree.tiles.norms[:, :1] + 2.0**-100
+    doubt = 0 if keys is None else keys.box_error.of_norm * tree.tiles.norms[:, :1] + 2.0**-100
     assert np.median((np.square(gaps).sum(axis=2) <= doubt).sum(axis=1)) < 24  # of 256
     if kind in ("one fill", "remote row") and d > 4:
         assert keys is not None
@@ -167,7 +167,7 @@ def test_wide_ranges_leave_each_tile_few_others_to_visit(kind, d):
 
 def test_float64_tiles_give_the_bits_of_the_portable_path():
     X = wide_range("far groups", 1100, 21)
-    assert cpu.build_index(X, EUCLIDEAN, cpu.value_range(X)).ruler.filter is None
+    assert cpu.build_index(X, EUCLIDEAN, cpu.value_range(X)).layout.filter is None
     with CPU.activate():
         found = covey.nearest_neighbors(X, 3)[0]
     with covey.config_context(backend="portable"):
@@ -179,7 +179,7 @@ def test_only_the_first_duplicates_are_searched(backend, d):
     X, weights = normal(1200, d), np.full(1200, 0.25)
     X[::2] = 0
     for counts, enough, most in (None, 0, 3), (None, 7, 7), (weights, 7, 29):
-        with read_rows(backend.array(X), counts, job=Job.SEARCHES) as rows:
+        with read_rows(backend.array(X), counts) as rows:
             kept = first_duplicates(rows, EUCLIDEAN, rows.arange(1200), 3, enough)
         assert_array_equal(host(kept), np.union1d(np.arange(1, 1200, 2), np.arange(most) * 2))
     queries = X[:40] + 1e-4
@@ -189,7 +189,7 @@ def test_only_the_first_duplicates_are_searched(backend, d):
 
 @pytest.mark.parametrize("period", [2, 20, 32])
 def test_periodic_duplicates_are_found(period):
-    with read_rows(np.tile(normal(period), (2000, 1)), job=Job.SEARCHES) as rows:
+    with read_rows(np.tile(normal(period), (2000, 1))) as rows:
         assert_array_equal(first_duplicates(rows, EUCLIDEAN, rows.arange(rows.n), 1), range(period))
 
 

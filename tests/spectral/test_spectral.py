@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import covey
 from covey.data import read_rows
-from covey.ops import Job
 from covey.spectral.clustering import SpectralClustering
 from covey.spectral.eigen.operator import sparse_graph
 from tests.backends import host
@@ -180,7 +179,7 @@ def test_a_long_chain_with_weak_links(k, weak, length):
 def test_a_hub_is_not_coarsened_into_a_dense_level():
     n, spokes = 20_000, np.arange(2, 3000, 3)
     hub = sparse.csr_array((np.full(len(spokes), 1e-3), (0 * spokes, spokes)), (n, n))
-    with read_rows(np.zeros((n, 1)), job=Job.CENTERS) as rows:
+    with read_rows(np.zeros((n, 1))) as rows:
         assert sparse_graph(chain(np.ones(n - 1)), rows).coarsen(0) is not None
         assert sparse_graph(chain(np.ones(n - 1)) + hub + hub.T, rows).coarsen(0) is None
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from covey.data.containers import place
 from covey.data.rows import MOST_ROWS, Rows, attach_weights, check_shape
-from covey.ops import ValueRange, portable
+from covey.ops import ValueRange, backend_for
 from covey.ops.arrays import check_device
 
 
@@ -23,7 +23,7 @@ def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
         matrix.check_format()
         matrix.sum_duplicates()
         _check_entries(matrix)
-    rows = Rows(matrix, ValueRange(0.0, np.inf, 53), portable, (np, "cpu"))
+    rows = Rows(matrix, ValueRange(0.0, np.inf, 53), backend_for(matrix.data), (np, "cpu"))
     return rows if sample_weight is None else attach_weights(rows, sample_weight)
 
 

@@ -15,7 +15,6 @@ from covey.data.blocks import Blocks, Source
 from covey.data.containers import as_array, as_floats
 from covey.data.rows import (
     LARGEST,
-    MOST_ROWS,
     SMALLEST,
     Rows,
     attach_weights,
@@ -24,7 +23,7 @@ from covey.data.rows import (
 )
 from covey.data.sparse_rows import read_sparse
 from covey.data.stream import Stream
-from covey.ops import Job, backend_for, namespace
+from covey.ops import backend_for, namespace
 from covey.ops.arrays import check_device, current_device, fits_on_gpu, to_working_device
 
 
@@ -33,17 +32,15 @@ def read_rows(
     X: Any,
     sample_weight: Any = None,
     *,
-    job: Job,
     device: Any = None,
-    other_rows: int = 0,
     in_blocks: bool = False,
     takes_sparse: bool = False,
     takes_infinity: bool = False,
 ) -> Iterator[Rows]:
     """Check a user's rows and weights, and work on them inside a ``with`` block.
 
-    `job` and `other_rows` go to `backend_for`. A caller that never reads `Rows.X` itself says
-    `in_blocks`, and may then be given rows that stay on disk or on Dask's workers.
+    A caller that never reads `Rows.X` itself says `in_blocks`, and may then be given rows that
+    stay on disk or on Dask's workers.
     """
     device = check_device(device)
     with ExitStack() as stack:
@@ -51,11 +48,11 @@ def read_rows(
             rows: Rows = read_sparse(X, device)
         elif in_blocks and (source := _source_of(X, device)):
             stack.enter_context(closing(source))
-            first = _read_whole(source.read(np.zeros(1, np.int64)), job, device, MOST_ROWS, stack)
+            first = _read_whole(source.read(np.zeros(1, np.int64)), device, stack)
             fields = first.X[:0, :], first.value_range, first.dense_ops, first.home, first.single
             rows = Blocks(*fields, source=source, target=device).checked("X")
         else:
-            rows = _read_whole(X, job, device, other_rows, stack, takes_infinity)
+            rows = _read_whole(X, device, stack, takes_infinity)
         if 0 < rows.value_range.largest < SMALLEST:
             raise ValueError(f"All of X is below {SMALLEST:g} in size. Rescale it.")
         if compat.is_dask_array(sample_weight):
@@ -65,9 +62,7 @@ def read_rows(
 
 def _read_whole(
     X: Any,
-    job: Job,
     device: str | None,
-    other_rows: int,
     stack: ExitStack,
     takes_infinity: bool = False,
 ) -> Rows:
@@ -80,7 +75,7 @@ def _read_whole(
     array = to_working_device(array, device)
     stack.enter_context(current_device(array))
     array = as_floats(array)
-    ops = backend_for(array, job, other_rows)
+    ops = backend_for(array)
     rows = Rows(array, ops.value_range(array), ops, home, single)
     if takes_infinity and not rows.value_range.largest <= LARGEST:
         array = rows.xp.where(array == math.inf, 0.0, array)

@@ -14,7 +14,6 @@ from covey.ops import (
     Array,
     Backend,
     DenseBackend,
-    Job,
     SumGrid,
     ValueRange,
     backend_for,
@@ -145,7 +144,7 @@ class Rows:
         return self.xp.astype(self.take(indices).X, self.xp.float64, copy=False)
 
     def stored(self, values: Array) -> Array:
-        """The inverse of `values_at`. The rows' own type spares compiling kernels for another."""
+        """The inverse of `values_at`."""
         return self.xp.astype(values, self.X.dtype, copy=False)
 
     def holding(self, values: Array, weights: Array | None = None) -> "Rows":
@@ -192,9 +191,8 @@ class Rows:
 
 
 def rebuild(X: Array, value_range: ValueRange, single: bool, weights: Array | None = None) -> Rows:
-    """Checked rows that are part of something large, and so never take the path for tiny inputs."""
-    ops = backend_for(X, Job.CENTERS, other_rows=MOST_ROWS)
-    return Rows(X, value_range, ops, (namespace(X), X.device), single, weights)
+    """Rows that have been checked already."""
+    return Rows(X, value_range, backend_for(X), (namespace(X), X.device), single, weights)
 
 
 def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:

@@ -8,7 +8,7 @@ from covey.data.graphs import neighbor_graph
 from covey.data.rows import read_weights
 from covey.distances.reading import read_space, read_two_sets
 from covey.distances.space import Space
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 
 
@@ -56,7 +56,7 @@ def nearest_neighbors(
     """
     k = check_integer("n_neighbors", n_neighbors, at_least=1)
     include_self = check_flag("include_self", include_self)
-    with read_two_sets(X, Y, metric, metric_params, job=Job.SEARCHES, device=device) as space:
+    with read_two_sets(X, Y, metric, metric_params, is_search=True, device=device) as space:
         is_own = Y is None and space.is_one_set
         distances, indices = search_own_rows(space, k, include_self) if is_own else search(space, k)
         return space.rows.to_output(distances), space.rows.to_output(indices)
@@ -112,7 +112,7 @@ def kneighbors_graph(
     plain = check_choice("mode", mode, ("connectivity", "distance")) == "connectivity"
     own = plain if include_self == "auto" else check_flag("include_self", include_self)
     params = {**params, **(metric_params or {})}
-    with read_space(X, metric, params, job=Job.SEARCHES, device=device, takes_sparse=True) as (
+    with read_space(X, metric, params, is_search=True, device=device, takes_sparse=True) as (
         data,
         space,
     ):
@@ -162,7 +162,7 @@ def radius_counts(
     array([2, 3, 2])
     """
     radius = check_number("radius", radius, at_least=0, at_most=math.inf)
-    with read_two_sets(X, Y, metric, metric_params, job=Job.SEARCHES, device=device) as space:
+    with read_two_sets(X, Y, metric, metric_params, is_search=True, device=device) as space:
         rows = space.rows
         limit = radius if radius == math.inf else space.distance.rdist_limit(radius)
         if sample_weight is None:

@@ -7,7 +7,7 @@ from covey.distances.coordinates import Coordinates
 from covey.distances.metric import is_precomputed, settle_metric
 from covey.distances.reading import read_two_sets
 from covey.distances.validation import without_rounding_below_zero
-from covey.ops import Array, Job
+from covey.ops import Array
 
 
 def pairwise_distances(
@@ -52,10 +52,10 @@ def pairwise_distances(
     """
     if Y is None and is_precomputed(metric):  # returned as it is, even if it is a triangle
         settle_metric(metric, metric_params)
-        with read_rows(X, job=Job.MATRICES, device=device) as rows:
+        with read_rows(X, device=device) as rows:
             dtype = rows.xp.float32 if rows.single else rows.xp.float64
             return rows.to_output(rows.xp.astype(without_rounding_below_zero(rows).X, dtype))
-    with read_two_sets(X, Y, metric, metric_params, job=Job.MATRICES, device=device) as space:
+    with read_two_sets(X, Y, metric, metric_params, device=device) as space:
         assert isinstance(space, Coordinates)
         rows, advice = space.rows, "Use nearest_neighbors, or a block of X at a time"
         dtype = rows.xp.float32 if rows.single and space.targets.single else rows.xp.float64

@@ -13,7 +13,7 @@ from covey.distances.equal_rows import EqualRows
 from covey.distances.metric import PRECOMPUTED, Metric
 from covey.distances.space import ALL, Selection, Space, sum_blocks
 from covey.distances.validation import rounding_error
-from covey.ops import Array, Job, portable
+from covey.ops import Array, portable
 from covey.ops.arrays import row_blocks
 from covey.ops.contracts import Searches, SearchIndex
 from covey.ops.dispatch import backend_for_distances
@@ -78,7 +78,7 @@ class Precomputed(Space):
 
     def sums_by_group(self, members: Array, starts: Array) -> Iterator[tuple[Array, Array]]:
         X, size = self.rows.X, members.shape[0]
-        column_sums = backend_for_distances(X, Job.MATRICES).column_sums
+        column_sums = backend_for_distances(X).column_sums
         if size == self.n:
             for block in sum_blocks(size, starts.shape[0] - 1):
                 yield self.rows.arange(size)[block], column_sums(X[block, :], members, starts)
@@ -115,7 +115,7 @@ class Precomputed(Space):
 
     @cached_property
     def _ops(self) -> Searches:
-        return backend_for_distances(self.rows.X, Job.SEARCHES)
+        return backend_for_distances(self.rows.X)
 
     def _index(self) -> SearchIndex:
         return self._build_index()  # it is only the matrix, so there is nothing to keep

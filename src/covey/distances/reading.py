@@ -20,7 +20,7 @@ from covey.distances.validation import (
     with_both_triangles,
     without_rounding_below_zero,
 )
-from covey.ops import Array, Job
+from covey.ops import Array
 
 
 @contextmanager
@@ -29,7 +29,6 @@ def read_space(
     metric: Any,
     params: Any,
     *,
-    job: Job,
     device: Any,
     sample_weight: Any = None,
     p: Any = None,
@@ -38,9 +37,9 @@ def read_space(
 ) -> Iterator[tuple[Rows, Space]]:
     """A user's rows as they gave them, and the space of the distances between them.
 
-    The options are those of `read_rows` and `settle_metric`.
+    The options are those of `read_for_metric` and `settle_metric`.
     """
-    with read_for_metric(X, sample_weight, metric, job=job, device=device, **layouts) as data:
+    with read_for_metric(X, sample_weight, metric, device=device, **layouts) as data:
         settled = settle_metric(metric, params, data, p=p, symmetric_for=symmetric_for)
         if settled.is_precomputed:
             check_square(data, symmetric_for)
@@ -51,16 +50,15 @@ def read_space(
 
 @contextmanager
 def read_two_sets(
-    X: Any, Y: Any, metric: Any, params: Any, *, job: Job, device: Any
+    X: Any, Y: Any, metric: Any, params: Any, *, device: Any, is_search: bool = False
 ) -> Iterator[Space]:
     """The distances from the rows of `X` to those of `Y`, or else to its rows or columns."""
     if Y is not None and is_precomputed(metric):
         raise ValueError("With metric='precomputed', X holds the distances and Y must be None.")
     other = None if Y is None or Y is X else as_array(Y, "Y")
-    other_rows = 0 if other is None or other.ndim == 0 else other.shape[0]
-    takes_sparse = other is None and job == Job.SEARCHES
+    takes_sparse = other is None and is_search
     with read_for_metric(
-        X, None, metric, job=job, device=device, other_rows=other_rows, takes_sparse=takes_sparse
+        X, None, metric, is_search=is_search, device=device, takes_sparse=takes_sparse
     ) as data:
         sets = [data] if other is None else [data, read_more_rows(other, data, "Y")]
         settled = settle_metric(metric, params, *sets)
@@ -77,21 +75,21 @@ def read_for_metric(
     sample_weight: Any,
     metric: Any,
     *,
-    job: Job,
     device: Any,
-    other_rows: int = 0,
+    is_search: bool = False,
     **layouts: bool,
 ) -> Iterator[Rows]:
-    """`read_rows`, which with ``metric="precomputed"`` reads distances, dense or sparse."""
-    are_distances, is_search = is_precomputed(metric), job == Job.SEARCHES
+    """`read_rows`, which with ``metric="precomputed"`` reads distances.
+
+    A caller that only searches says `is_search`, and may then be given a sparse graph of them.
+    """
+    are_distances = is_precomputed(metric)
     if are_distances and is_search and sparse.issparse(X):
         yield without_rounding_below_zero(read_graph(X, sample_weight, device))
         return
     # To a search, an infinite distance is an unknown one, as a pair that a graph leaves out is.
     layouts = {"takes_infinity": is_search} if are_distances else layouts
-    with read_rows(
-        X, sample_weight, job=job, device=device, other_rows=other_rows, **layouts
-    ) as rows:
+    with read_rows(X, sample_weight, device=device, **layouts) as rows:
         yield with_both_triangles(without_rounding_below_zero(rows)) if are_distances else rows
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from covey.data import Rows
 from covey.data.containers import place
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.ops.dispatch import backend_for_distances
 
@@ -61,7 +61,7 @@ def check_square(rows: Rows, symmetric_for: str | None = None) -> None:
         raise ValueError(f"A precomputed matrix must be square, but has shape {rows.X.shape}.")
     if symmetric_for is None or sparse.issparse(rows.X):
         return
-    gap = float(backend_for_distances(rows.X, Job.SEARCHES).asymmetry(rows.X, _ROUNDING))
+    gap = float(backend_for_distances(rows.X).asymmetry(rows.X, _ROUNDING))
     if gap > 0 and gap > rounding_error(rows):
         raise ValueError(f"{symmetric_for} needs a symmetric matrix of distances, and X is not.")
 

@@ -10,7 +10,7 @@ from covey.data.labels import Groups, find_groups, read_groups
 from covey.distances.reading import read_space
 from covey.distances.space import Space
 from covey.metrics.centroids import check_scorable
-from covey.ops import Array, Job, namespace
+from covey.ops import Array, namespace
 from covey.ops.arrays import row_blocks
 from covey.parameters import check_integer
 
@@ -112,7 +112,7 @@ def silhouette_score(
 def _read(
     X: Any, labels: Any, metric: Any, params: Any, device: Any
 ) -> Iterator[tuple[Space, Groups]]:
-    with read_space(X, metric, params, job=Job.MATRICES, device=device, takes_sparse=True) as (
+    with read_space(X, metric, params, device=device, takes_sparse=True) as (
         data,
         space,
     ):

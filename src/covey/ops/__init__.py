@@ -5,7 +5,6 @@ from covey.ops.contracts import Backend, DenseBackend
 from covey.ops.dispatch import backend_for
 from covey.ops.distance import EUCLIDEAN, SQUARED_EUCLIDEAN, Distance, Finish, Term
 from covey.ops.exact_sums import SumGrid, ValueRange
-from covey.ops.jobs import Job
 
 __all__ = [
     "EUCLIDEAN",
@@ -15,7 +14,6 @@ __all__ = [
     "DenseBackend",
     "Distance",
     "Finish",
-    "Job",
     "SumGrid",
     "Term",
     "ValueRange",

@@ -9,7 +9,7 @@ from typing import Any, Self
 from covey.data import Random, Rows, read_rows
 from covey.data.randomness import RowSampler
 from covey.distances.transforms import unit_length
-from covey.ops import EUCLIDEAN, Array, Distance, Job, Term, to_host
+from covey.ops import EUCLIDEAN, Array, Distance, Term, to_host
 from covey.parameters import ParameterError, check_flag, check_number
 from covey.partition.kmeans.center_model import (
     CenterModel,
@@ -126,7 +126,7 @@ class Canopy(CenterModel):
             raise ParameterError(f"t1 must be above t2, got t1={t1} and t2={t2}.")
         moving, spherical = check_flag("moving_centers", self.moving_centers), self._is_spherical()
         distance = _COSINE if spherical else EUCLIDEAN
-        with read_rows(X, sample_weight, job=Job.CENTERS, device=self.device) as data:
+        with read_rows(X, sample_weight, device=self.device) as data:
             data = in_geometry(data, spherical)
             rows = counted(data, spherical)
             if t2 is None:

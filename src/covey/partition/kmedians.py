@@ -8,7 +8,7 @@ from covey.data import Random, Rows, read_rows
 from covey.distances.coordinates import Coordinates
 from covey.distances.metric import settle_metric
 from covey.estimator import check_cluster_count
-from covey.ops import Array, Job, namespace, to_host
+from covey.ops import Array, namespace, to_host
 from covey.ops.arrays import contiguous, row_blocks
 from covey.parameters import check_choice, check_integer, check_number
 from covey.partition.kmeans.distinct import far_candidates, farthest_rows, replace_centers
@@ -113,7 +113,7 @@ class KMedians(MetricModel):
         tol = check_number("tol", self.tol, at_least=0)
         random = Random(self.random_state)
         with (
-            read_rows(X, sample_weight, job=Job.MATRICES, device=self.device) as data,
+            read_rows(X, sample_weight, device=self.device) as data,
             self._progress(None, "iteration") as progress,
         ):
             rows = data.drop_zero_weights()

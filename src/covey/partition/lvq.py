@@ -10,7 +10,7 @@ from covey.data import Random, Rows, read_array, read_rows
 from covey.data.classes import class_codes, read_classes
 from covey.data.randomness import RowSampler, exact_running_sum
 from covey.estimator import Estimator
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
 from covey.partition.kmeans.center_model import nearest_labels, nearest_squares, value_range_with
 from covey.partition.kmeans.init import Starts
@@ -132,12 +132,12 @@ class LVQ(ClassifierMixin, Estimator):
             if self.prototype_classes is not None:
                 raise ParameterError("prototype_classes needs an array of prototypes as init.")
         random = Random(self.random_state)
-        with read_rows(X, sample_weight, job=Job.CENTERS, device=self.device) as data:
+        with read_rows(X, sample_weight, device=self.device) as data:
             rows, y = data.drop_zero_weights(), read_classes(y, "y", data.n)
             y = y if data.weights is None else y[to_host(data.weights) > 0]
             classes, codes, start, owners = self._start(rows, y, each, random)
-            limit = float(remote_limit(rows, nearest_squares(rows, start), power=2)[0]) or math.inf
-            prototypes, steps = Prototypes(start, owners, limit), _epoch_length(rows)
+            prototypes = Prototypes(start, owners, *_scales(rows, start))
+            steps = _epoch_length(rows)
             rows_at = _drawn(rows, random) if shuffle else _in_turn(rows, steps)
             total, size = epochs * steps, rows_per_call(start.shape[0], rows.d)
             fall = rate / total if decay and total else 0.0
@@ -184,10 +184,6 @@ class LVQ(ClassifierMixin, Estimator):
             right = rows.xp.astype(right, rows.xp.float64)
             return float(rows.weighted_sum(right) / rows.weighted_sum(rows.xp.ones_like(right)))
 
-    @property
-    def _n_targets(self) -> int:
-        return self.cluster_centers_.shape[0]
-
     def _start(self, rows: Rows, y: Array, each: int, random: Random) -> tuple[Array, ...]:
         """The classes, the rows' places among them, the first prototypes, and their places."""
         xp = rows.xp
@@ -221,6 +217,14 @@ def _nearest_classes(block: Rows, centers: Array, classes: Array) -> Array:
 def _weight_right(rows: Rows, centers: Array, owners: Array, codes: Array) -> float:
     right = rows.to_device(owners[to_host(nearest_labels(rows, centers, spherical=False))] == codes)
     return float(rows.weighted_sum(rows.xp.astype(right, rows.xp.float64)))
+
+
+def _scales(rows: Rows, start: Array) -> tuple[float, float]:
+    """The squared distance to `start` beyond which a row is remote, and the others' mean."""
+    xp, squares = rows.xp, nearest_squares(rows, start)
+    limit = float(remote_limit(rows, squares, power=2)[0]) or math.inf
+    near = xp.astype(squares <= limit, xp.float64)
+    return limit, float(rows.weighted_sum(squares * near) / rows.weighted_sum(near))
 
 
 def _first_prototypes(rows: Rows, k: int, method: str, random: Random) -> Array:

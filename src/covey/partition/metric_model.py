@@ -9,7 +9,7 @@ from covey.distances.metric import Metric
 from covey.distances.reading import Targets
 from covey.distances.space import Space
 from covey.estimator import warn_of_few_rows
-from covey.ops import Array, Job
+from covey.ops import Array
 from covey.partition.kmeans.center_model import CenterModel
 
 
@@ -31,7 +31,7 @@ class MetricModel(CenterModel):
     def transform(self, X: Any) -> Array:
         """The distance from each row to each center: float32 if `X` is, and otherwise float64."""
         with self._read_with_centers(X) as (rows, centers):
-            return rows.table(_distances_by, self._n_targets, centers)
+            return rows.table(_distances_by, self._n_features_out, centers)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of the distances from the rows to their nearest centers."""
@@ -44,7 +44,7 @@ class MetricModel(CenterModel):
     ) -> Iterator[tuple[Rows, Targets]]:
         self._check_fitted()
         indices = getattr(self, "medoid_indices_", None)
-        with self._read_new(X, sample_weight, Job.MATRICES, self._metric) as rows:
+        with self._read_new(X, sample_weight, self._metric) as rows:
             yield rows, Targets(self._metric, self.cluster_centers_, indices)
 
     def _store_nearest(self, X: Any, data: Rows, to_centers: Space, **fitted: Any) -> None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from covey.data import Random, Rows
-from covey.ops import SQUARED_EUCLIDEAN, Array, Job, backend_for, namespace
+from covey.ops import SQUARED_EUCLIDEAN, Array, namespace
 from covey.ops.arrays import contiguous, row_blocks
 
 # A row is remote if it is this many times as far from its center as nine rows in ten are.
@@ -73,11 +73,9 @@ def nearest_other_centers(
     With `weights`, the measure is Ward's: what merging their clusters would add to the cost.
     """
     xp, k = rows.xp, centers.shape[0]
-    # A first fit need not wait for the compiler for a millisecond's work.
-    ops = backend_for(centers, Job.MATRICES) if k * k * rows.d <= 2**20 else rows.ops
     numbers, nearest, least = rows.arange(k), [], []
     for span in row_blocks(centers, k, min(k, 2048)):
-        squares = ops.pairwise(centers[span, :], centers, SQUARED_EUCLIDEAN, xp.float64)
+        squares = rows.dense_ops.pairwise(centers[span, :], centers, SQUARED_EUCLIDEAN, xp.float64)
         if weights is not None:
             squares /= 1 / weights[span][:, None] + 1 / weights
         own = numbers[span]

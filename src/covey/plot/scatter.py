@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from sklearn.utils.extmath import randomized_svd
 
 from covey.data import Rows, read_array, read_rows
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.plot.style import GRAY, INK, NOISE, axes_or_new, color_of, labels_for, read_coloring
 
@@ -64,7 +64,7 @@ def clusters(
         centers = getattr(labels, "cluster_centers_", getattr(labels, "means_", None))
     if core_indices is None:
         core_indices = getattr(labels, "core_sample_indices_", None)
-    with read_rows(X, job=Job.NONE) as rows:
+    with read_rows(X) as rows:
         coloring = read_coloring(labels_for(X, labels), rows.n)
         project, titles = _projection(rows, getattr(X, "columns", None))
         points = project(rows.X)

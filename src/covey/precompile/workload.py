@@ -1,4 +1,4 @@
-"""Calls that between them need every common kernel, in every form that a user's input can give it."""
+"""Calls that between them need every common kernel, in each form that an input can give it."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -24,7 +24,8 @@ class Case(NamedTuple):
         model.fit(self.X, y, **({"sample_weight": self.weights} if takes_weights else {}))
         for method in "predict", "transform", "predict_proba":
             if hasattr(model, method):
-                getattr(model, method)(self.X)
+                getattr(model, method)(self.X[:700].astype(np.float32))
+                getattr(model, method)(self.X[:700].astype(np.float64))
 
 
 def cases(*shapes: tuple[int, int]) -> Iterator[Case]:
@@ -89,7 +90,11 @@ def trees() -> None:
 def graphs() -> None:
     for case in cases((1000, 3)):
         case.fit(covey.SpectralClustering(20, random_state=0))
-        case.fit(covey.AgglomerativeClustering(connectivity=covey.kneighbors_graph(case.X, 3), linkage="single"))
+        case.fit(
+            covey.AgglomerativeClustering(
+                connectivity=covey.kneighbors_graph(case.X, 3), linkage="single"
+            )
+        )
     # A long graph takes the multigrid preconditioner.
     covey.SpectralClustering(2, random_state=0).fit(np.arange(5000.0)[:, None])
 

@@ -15,7 +15,6 @@ from covey.distances.reading import read_space
 from covey.estimator import check_cluster_count
 from covey.metrics.centroids import Scatter, is_scorable
 from covey.metrics.silhouette import draw_sample, sample_of, silhouettes
-from covey.ops import Job
 from covey.parameters import ParameterError, check_choice, check_integer
 from covey.partition.kmeans.center_model import in_geometry
 from covey.partition.kmeans.estimator import KMeans
@@ -123,7 +122,7 @@ def select_k(
     metric = settings.get("metric", metric or "euclidean")
     require_coordinates(metric, "select_k")
     params, p = settings.get("metric_params"), settings.get("p")
-    with read_space(X, metric, params, job=Job.MATRICES, device=device, p=p) as (data, space):
+    with read_space(X, metric, params, device=device, p=p) as (data, space):
         check_cluster_count(ks[-1], data, "k")
         rows = in_geometry(data, metric == "cosine")
         chosen = draw_sample(data, sample_size, random_state)

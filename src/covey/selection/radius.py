@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from covey.distances.reading import read_space
-from covey.ops import Array, Job, namespace
+from covey.ops import Array, namespace
 from covey.parameters import check_integer
 from covey.selection.knee import find_knee
 
@@ -75,7 +75,7 @@ def suggest_eps(
         X,
         metric,
         metric_params,
-        job=Job.SEARCHES,
+        is_search=True,
         device=device,
         symmetric_for="DBSCAN",
         takes_sparse=True,

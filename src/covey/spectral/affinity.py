@@ -15,7 +15,7 @@ from covey.distances.reading import read_space
 from covey.distances.space import Space
 from covey.distances.validation import check_square
 from covey.estimator import warn
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.ops.arrays import row_blocks
 from covey.parameters import ParameterError, check_choice, check_integer, check_number
 from covey.spectral.kernels import KERNELS, called_affinity, kernel_affinity
@@ -70,11 +70,11 @@ class Affinity:
             with (
                 nullcontext(read_graph(X, None, device))
                 if is_sparse
-                else read_rows(X, job=Job.NONE, device=device)
+                else read_rows(X, device=device)
             ) as data:
                 yield data, _checked(data)
             return
-        with read_space(X, self.metric, self.metric_params, job=Job.SEARCHES, device=device) as (
+        with read_space(X, self.metric, self.metric_params, is_search=True, device=device) as (
             data,
             space,
         ):

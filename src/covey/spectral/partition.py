@@ -1,7 +1,7 @@
 """From a matrix of affinities to labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from covey.data import Random, Rows
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, Job, backend_for, to_host
+from covey.ops import Array, to_host
 from covey.spectral.affinity import Built
 from covey.spectral.assignment import assign
 from covey.spectral.components import gather_components, ranked_by_size
@@ -39,8 +39,6 @@ class Partitioner:
 
     def partition(self, built: Built, data: Rows) -> tuple[Array, Eigenpairs, int]:
         """The labels, the eigenvalues that gave them, and the number of components."""
-        # The work ahead is on an embedding, which has a few columns however many the input has.
-        data = replace(data, dense_ops=backend_for(data.arange(data.n)[:, None], Job.CENTERS))
         xp, k = data.xp, self.k
         nodes = np.arange(data.n) if built.nodes is None else built.nodes
         graph = _graph(built.links, nodes, data)

@@ -19,7 +19,7 @@ from covey.data.dask_source import Cluster, kept_on_workers, task
 from covey.density.dbscan import cells
 from covey.density.dbscan.cells import Cell, Reach
 from covey.distances.metric import Metric
-from covey.ops import Array, Job, namespace, to_host
+from covey.ops import Array, namespace, to_host
 
 _WIDEST_SPLIT, _SAMPLE_PER_CELL = 8, 32
 
@@ -87,7 +87,7 @@ def predict_partitioned(
     queries: Rows, values: Array, labels: Array, metric: Metric, limit: float
 ) -> Array:
     """The label of each query's nearest core, where the cores' `values` are a Dask array."""
-    with read_rows(values, job=Job.SEARCHES, in_blocks=True) as data:
+    with read_rows(values, in_blocks=True) as data:
         cores = cast(Blocks, metric.transform(data))
         reach = Reach(metric, limit, cores.value_range.including(queries.value_range))
         labels = labels.rechunk((tuple(np.diff([*cores.firsts, cores.n]).tolist()),)).to_delayed()

@@ -15,7 +15,7 @@ from covey.distances.reading import Targets, read_space
 from covey.distances.space import Space
 from covey.estimator import Estimator
 from covey.labels import labels_at
-from covey.ops import Array, Job
+from covey.ops import Array
 from covey.ops.core_distances import on_grid
 from covey.parameters import check_choice, check_integer, check_number
 
@@ -126,7 +126,7 @@ class DBSCAN(ClusterMixin, Estimator):
                 X,
                 self.metric,
                 self.metric_params,
-                job=Job.SEARCHES,
+                is_search=True,
                 device=self.device,
                 sample_weight=sample_weight,
                 p=self.p,
@@ -180,7 +180,7 @@ class DBSCAN(ClusterMixin, Estimator):
         """
         self._check_fitted()
         metric, cores, labels = self._metric, self.components_, self._core_labels
-        with self._read_new(X, job=Job.SEARCHES, metric=metric) as rows:
+        with self._read_new(X, is_search=True, metric=metric) as rows:
             if compat.is_dask_array(cores) and cores.shape[0]:
                 from covey.density.dbscan.dask import predict_partitioned
 
@@ -191,10 +191,6 @@ class DBSCAN(ClusterMixin, Estimator):
                 targets = Targets(metric, cores, self.core_sample_indices_)
                 found = rows.map_concat(_nearest_core, targets, labels, self._limit)
             return rows.to_output(found)
-
-    @property
-    def _n_targets(self) -> int:
-        return self.components_.shape[0]
 
 
 def _search(

@@ -20,7 +20,7 @@ from covey.distances.metric import require_coordinates
 from covey.distances.reading import Targets, read_space
 from covey.estimator import Estimator
 from covey.graphs.linkage_matrix import labels_after
-from covey.ops import Array, Job, namespace
+from covey.ops import Array, namespace
 from covey.ops.arrays import move
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 
@@ -149,7 +149,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             X,
             self.metric,
             self.metric_params,
-            job=Job.SEARCHES,
+            is_search=True,
             device=self.device,
             sample_weight=sample_weight,
             symmetric_for="HDBSCAN",
@@ -212,7 +212,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         """
         self._check_fitted()
         hierarchy = self._hierarchy
-        with self._read_new(X, job=Job.SEARCHES, metric=hierarchy.metric) as rows:
+        with self._read_new(X, is_search=True, metric=hierarchy.metric) as rows:
             targets = Targets(hierarchy.metric, self._rows, hierarchy.kept)
             return rows.to_output(rows.map_concat(_labels_of_new, targets, hierarchy))
 
@@ -269,10 +269,6 @@ class HDBSCAN(ClusterMixin, Estimator):
         )
         alpha = check_number("alpha", self.alpha, at_least=1e-30, at_most=1e30)
         return least, check_integer("min_samples", min_samples, at_least=1), alpha, rule
-
-    @property
-    def _n_targets(self) -> int:
-        return len(self._hierarchy.kept)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ from covey.distances.metric import require_coordinates
 from covey.distances.reading import read_space
 from covey.estimator import Estimator
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.ops.arrays import coordinate_order
 from covey.parameters import check_flag, check_integer, check_number
 
@@ -121,7 +121,6 @@ class MDCA(ClusterMixin, Estimator):
                 X,
                 self.metric,
                 self.metric_params,
-                job=Job.SEARCHES,
                 device=self.device,
                 symmetric_for="MDCA",
             ) as (data, space),

@@ -11,7 +11,7 @@ from covey.estimator import Estimator, warn
 from covey.hierarchy.birch.cf_tree import CFTree, new_tree, subclusters, with_rows
 from covey.hierarchy.linkage.estimator import AgglomerativeClustering
 from covey.hierarchy.representatives import labels_of_nearest
-from covey.ops import EUCLIDEAN, Array, Job, to_host
+from covey.ops import EUCLIDEAN, Array, to_host
 from covey.parameters import ParameterError, check_flag, check_integer, check_number
 
 
@@ -121,7 +121,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
             return self._grow(getattr(self, "_tree", None), X)
         self._check_fitted()
         self._check_global_step()
-        with read_rows(self.subcluster_centers_, job=Job.CENTERS, device=self.device) as rows:
+        with read_rows(self.subcluster_centers_, device=self.device) as rows:
             self.subcluster_labels_ = rows.to_output(self._cluster(self._tree, rows))
         return self
 
@@ -157,15 +157,13 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         array of shape (n, m)
             float32 if `X` is, and otherwise float64.
         """
-        with self._read_new(X, job=Job.MATRICES) as rows:
+        with self._read_new(X) as rows:
             centers = rows.to_device(self.subcluster_centers_)
             return rows.table(_distances, self._n_features_out, centers)
 
     @property
     def _n_features_out(self) -> int:
         return self.subcluster_centers_.shape[0]
-
-    _n_targets = _n_features_out
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -183,7 +181,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         # The tree is built in one place, so the rows of a Dask array would all have to come here.
         is_new, in_blocks = tree is None, not is_dask_array(X)
         with (
-            read_rows(X, job=Job.CENTERS, device=self.device, in_blocks=in_blocks) as rows,
+            read_rows(X, device=self.device, in_blocks=in_blocks) as rows,
             self._progress(rows.n, "row") as progress,
         ):
             if not is_new:

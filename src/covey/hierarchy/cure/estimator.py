@@ -14,7 +14,7 @@ from covey.estimator import Estimator, check_cluster_count
 from covey.hierarchy.cure.merging import Merging
 from covey.hierarchy.representatives import labels_of_nearest
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.parameters import check_flag, check_integer, check_number
 
 _MOST_ROUNDS = 8
@@ -119,7 +119,7 @@ class CURE(ClusterMixin, Estimator):
         size = None if size is None else check_integer("sample_size", size, at_least=k)
         prune = check_flag("remove_outliers", self.remove_outliers)
         random = Random(self.random_state)
-        with read_rows(X, job=Job.SEARCHES, device=self.device) as rows:
+        with read_rows(X, device=self.device) as rows:
             check_cluster_count(k, rows)
             xp, drawn = rows.xp, rows.arange(rows.n)
             if size is not None and size < rows.n:
@@ -170,10 +170,6 @@ class CURE(ClusterMixin, Estimator):
         with self._read_new(X) as rows:
             fitted = map(rows.to_device, (self._prototypes, self._prototype_labels))
             return rows.to_output(rows.map_concat(labels_of_nearest, *fitted))
-
-    @property
-    def _n_targets(self) -> int:
-        return self._prototypes.shape[0]
 
 
 def _start(rows: Rows, k: int, most: int, shrink: float) -> tuple[Merging, np.ndarray]:

@@ -9,7 +9,7 @@ from covey.distances.reading import read_space
 from covey.estimator import Estimator, check_cluster_count
 from covey.hierarchy.diana.division import Division
 from covey.labels import numbered_by_first_row
-from covey.ops import Array, Job
+from covey.ops import Array
 from covey.parameters import ParameterError, check_choice, check_flag, check_integer, check_number
 
 
@@ -113,7 +113,6 @@ class DIANA(ClusterMixin, Estimator):
                 X,
                 self.metric,
                 self.metric_params,
-                job=Job.MATRICES,
                 device=self.device,
                 symmetric_for="DIANA",
             ) as (data, space),

@@ -43,7 +43,7 @@ def _merge(space: Space, clusters: Clusters, report: Callable[[int], object]) ->
     rows, is_ward = space.rows, clusters.method == WARD
     most = _largest_matrix(rows, is_ward)
     if is_ward and rows.d < _WIDE and rows.n > most:
-        most = 1  # the last passes cost less than compiling the matrix's kernels would
+        most = 1  # passes to the end cost no more than a matrix would
     live, parts, was_slow = np.flatnonzero(clusters.masses), [], False
     k = usual = _WARD_LIST if is_ward else _MEMBERS_LIST
     while len(live) > most:

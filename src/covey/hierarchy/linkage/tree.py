@@ -13,13 +13,13 @@ from covey.distances.equal_rows import EqualRows
 from covey.distances.reading import read_space
 from covey.distances.space import Space
 from covey.graphs.boruvka_mst import Neighbors, list_length, spanning_tree
-from covey.graphs.linkage_matrix import Merges, joining, linkage_matrix, stable_order
+from covey.graphs.linkage_matrix import Merges, joining, linkage_matrix
 from covey.hierarchy.linkage.centroid import merge_centroids
 from covey.hierarchy.linkage.clusters import CENTROID, COMPLETE, METHODS, SINGLE, WARD, Clusters
 from covey.hierarchy.linkage.connectivity import merge_along_edges
 from covey.hierarchy.linkage.nn_chain import merge_by_matrix
 from covey.hierarchy.linkage.reducible import merge_reducibly
-from covey.ops import EUCLIDEAN, Array, Job, to_host
+from covey.ops import EUCLIDEAN, Array, to_host
 from covey.parameters import ParameterError, check_choice
 
 Report = Callable[[int], object]
@@ -80,7 +80,6 @@ def read_for_linkage(
         X,
         metric,
         params,
-        job=Job.TREES,
         device=device,
         sample_weight=sample_weight,
         symmetric_for="A linkage",
@@ -206,7 +205,7 @@ def _merge_singly(space: Space, report: Report) -> Merges:
         return _spanning_edges(space, report)
     # Searches are cheap here, and the time goes in looking neighbors up. In the order of one
     # column they are near each other in memory.
-    order = stable_order(to_host(space.rows.X[:, 0]))
+    order = np.argsort(to_host(space.rows.X[:, 0]), stable=True)
     return _spanning_edges(space.subset(space.rows.to_device(order)), report).renamed(order)
 
 

@@ -3,23 +3,20 @@
 from covey.ops.cpu.centers.assigner import Assigner as assigner
 from covey.ops.cpu.centers.assigner import nearest_center
 from covey.ops.cpu.centers.means import means
-from covey.ops.cpu.centers.medoids import sum_swap_changes, swap_changes
+from covey.ops.cpu.centers.medoids import swap_changes
 from covey.ops.cpu.centers.seeding import Seeder as seeder
-from covey.ops.cpu.centers.tile_search import assign_rows
-from covey.ops.cpu.centers.two_means import fit_small_clusters, fit_two_means
-from covey.ops.cpu.matrices import distance_sums, pairwise, store_pairs
+from covey.ops.cpu.centers.two_means import fit_two_means
+from covey.ops.cpu.matrices import distance_sums, pairwise
 from covey.ops.cpu.mixtures.moments import moments
-from covey.ops.cpu.mixtures.posteriors import posteriors, store_posteriors
+from covey.ops.cpu.mixtures.posteriors import posteriors
 from covey.ops.cpu.rows import move_rows, paired_squares, value_range
-from covey.ops.cpu.runtime.jit import is_ready
 from covey.ops.cpu.search.components import radius_components
 from covey.ops.cpu.search.group_distances import group_distances, nearest_groups
 from covey.ops.cpu.search.index import build_index, index_queries, subset
-from covey.ops.cpu.search.neighbors import core_neighbors, find_nearest, nearest
-from covey.ops.cpu.search.other_clusters import find_other_clusters, nearest_other_cluster
+from covey.ops.cpu.search.neighbors import core_neighbors, nearest
+from covey.ops.cpu.search.other_clusters import nearest_other_cluster
 from covey.ops.cpu.search.radius_counts import radius_counts
 from covey.ops.cpu.spmm import multiply_sparse, sparse_matrix
-from covey.ops.jobs import Job
 
 __all__ = [
     "assigner",
@@ -48,17 +45,3 @@ __all__ = [
     "swap_changes",
     "value_range",
 ]
-
-_MAIN_KERNELS = {
-    Job.CENTERS: assign_rows,
-    Job.TWO_MEANS: fit_small_clusters,
-    Job.SEARCHES: find_nearest,
-    Job.MATRICES: store_pairs,
-    Job.TREES: find_other_clusters,
-    Job.MEDOIDS: sum_swap_changes,
-    Job.MIXTURES: store_posteriors,
-}
-
-
-def is_compiled(job: Job) -> bool:
-    return is_ready(_MAIN_KERNELS[job])

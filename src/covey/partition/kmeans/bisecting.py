@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from covey.data import Random, Rows, read_rows
 from covey.estimator import check_cluster_count, warn_of_few_rows
-from covey.ops import Array, Job, to_host
+from covey.ops import Array, to_host
 from covey.ops.portable.two_means import nearer_child
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 from covey.partition.kmeans.center_model import CenterModel, counted, in_geometry, labeled_cost
@@ -139,9 +139,7 @@ class BisectingKMeans(CenterModel):
             spherical,
         )
         with (
-            read_rows(
-                X, sample_weight, job=Job.TWO_MEANS, device=self.device, takes_sparse=True
-            ) as data,
+            read_rows(X, sample_weight, device=self.device, takes_sparse=True) as data,
             self._progress(k - 1, "split") as progress,
         ):
             data = in_geometry(data, spherical)

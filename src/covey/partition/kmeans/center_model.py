@@ -11,7 +11,7 @@ from covey.data.sparse_rows import SparseRows
 from covey.distances.metric import settle_metric
 from covey.distances.transforms import by_blocks, directions, unit_length
 from covey.estimator import Estimator, warn_of_few_rows
-from covey.ops import Array, Job, ValueRange, portable
+from covey.ops import Array, ValueRange, portable
 from covey.parameters import ParameterError
 from covey.partition.kmeans.lloyd import Lloyd, Solution
 
@@ -54,7 +54,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         array of shape (m, n_clusters)
             float32 if `X` is, and otherwise float64.
         """
-        with self._read_new(X, job=Job.MATRICES) as rows:
+        with self._read_new(X) as rows:
             centers = rows.to_device(self.cluster_centers_)
             return rows.table(_distances_to, centers.shape[0], centers, self._spherical)
 
@@ -85,12 +85,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     @property
-    def _n_targets(self) -> int:
-        return self.cluster_centers_.shape[0]
-
-    @property
     def _n_features_out(self) -> int:
-        return self._n_targets
+        return self.cluster_centers_.shape[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

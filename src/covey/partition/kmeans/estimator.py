@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from covey.data import Random, read_rows
 from covey.estimator import check_cluster_count
-from covey.ops import Job
 from covey.parameters import (
     check_choice,
     check_flag,
@@ -139,7 +138,6 @@ class KMeans(CenterModel):
             read_rows(
                 X,
                 sample_weight,
-                job=Job.CENTERS,
                 device=self.device,
                 in_blocks=True,
                 takes_sparse=True,

@@ -8,7 +8,7 @@ from typing import Any, Self
 from covey.data import Random, Rows, read_rows
 from covey.data.randomness import RowSampler
 from covey.estimator import check_cluster_count
-from covey.ops import Array, Job, SumGrid, to_host
+from covey.ops import Array, SumGrid, to_host
 from covey.parameters import check_flag, check_integer, check_number
 from covey.partition.kmeans.center_model import (
     CenterModel,
@@ -148,7 +148,6 @@ class MiniBatchKMeans(CenterModel):
             read_rows(
                 X,
                 sample_weight,
-                job=Job.CENTERS,
                 device=self.device,
                 in_blocks=True,
                 takes_sparse=True,
@@ -200,9 +199,7 @@ class MiniBatchKMeans(CenterModel):
         starts = self._check_parameters()
         begun = hasattr(self, "cluster_centers_")
         spherical = self._spherical if begun else self._is_spherical()
-        with read_rows(
-            X, sample_weight, job=Job.CENTERS, device=self.device, takes_sparse=True
-        ) as data:
+        with read_rows(X, sample_weight, device=self.device, takes_sparse=True) as data:
             if begun:
                 self._check_columns(X, data)
             data = in_geometry(data, spherical)

@@ -9,7 +9,7 @@ from covey.data.blocks import Blocks
 from covey.data.randomness import RowSampler
 from covey.data.sparse_rows import SparseRows
 from covey.estimator import check_cluster_count
-from covey.ops import Array, Job
+from covey.ops import Array
 from covey.ops.contracts import Seeder
 from covey.parameters import ParameterError, check_integer
 from covey.partition.kmeans.block_seeder import BlockSeeder
@@ -73,9 +73,7 @@ def kmeans_plusplus(
         if n_local_trials > _MOST_TRIALS:
             raise ParameterError(f"n_local_trials is at most {_MOST_TRIALS}, got {n_local_trials}.")
     random = Random(random_state)
-    with read_rows(
-        X, sample_weight, job=Job.CENTERS, device=device, in_blocks=True, takes_sparse=True
-    ) as data:
+    with read_rows(X, sample_weight, device=device, in_blocks=True, takes_sparse=True) as data:
         rows, xp = data.drop_zero_weights(), data.xp
         check_cluster_count(k, rows)
         indices = greedy_seeds(rows, k, random, n_local_trials)

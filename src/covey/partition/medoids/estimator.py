@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from covey.data import Random, Rows, read_array
 from covey.distances.reading import read_space
 from covey.estimator import check_cluster_count, warn
-from covey.ops import Array, Job
+from covey.ops import Array
 from covey.parameters import check_choice, check_integer
 from covey.partition.medoids.dissimilarities import Dissimilarities, greedy_medoids
 from covey.partition.medoids.fasterpam import Swaps
@@ -116,7 +116,6 @@ class KMedoids(MetricModel):
                 X,
                 self.metric,
                 self.metric_params,
-                job=Job.MATRICES,
                 device=self.device,
                 sample_weight=sample_weight,
             ) as (data, space),
@@ -163,7 +162,7 @@ class KMedoids(MetricModel):
         return self
 
     @property
-    def _n_targets(self) -> int:
+    def _n_features_out(self) -> int:
         return self.medoid_indices_.shape[0]
 
 

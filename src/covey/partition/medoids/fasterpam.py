@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from covey.ops import Array, Job, backend_for, to_host
+from covey.ops import Array, to_host
 from covey.partition.medoids.dissimilarities import Dissimilarities, Nearest
 from covey.partition.scales import remote_limit
 from covey.partition.ties import TOLERANCE, first_least
@@ -15,7 +15,6 @@ class Swaps:
 
     def __init__(self, table: Dissimilarities, medoids: Array) -> None:
         self._table, self.medoids, rows = table, medoids, table.rows
-        self._ops = backend_for(rows.X, Job.MEDOIDS)
         self._nearest = table.nearest(medoids, rows.arange(rows.n))
         self.n_iter, self.converged = 0, False
         self._limit: Array | None = None  # set while some rows are remote from every medoid
@@ -62,7 +61,7 @@ class Swaps:
             cost, own = rows.weighted_sum(xp.minimum(first, self._limit)), first[:, None]
             is_same = (own > self._limit) & (xp.abs(distances - own) <= TOLERANCE * own)
             compared = xp.where(is_same, own, distances)
-        changes = self._ops.swap_changes(compared, labels, first, second, rows.weights, k)
+        changes = rows.dense_ops.swap_changes(compared, labels, first, second, rows.weights, k)
         changes = xp.reshape(changes.T, (-1,))
         margin = xp.maximum(cost, -xp.min(changes)) * TOLERANCE
         # The best must gain twice the margin, so that its equals gain for certain too.

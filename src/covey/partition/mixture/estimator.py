@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from covey.data import Random, Rows, read_rows
 from covey.estimator import Estimator, check_cluster_count, warn
-from covey.ops import Array, Job, namespace, to_host
+from covey.ops import Array, namespace, to_host
 from covey.ops.arrays import move
 from covey.ops.contracts.mixtures import Gaussians
 from covey.parameters import check_choice, check_flag, check_integer, check_number
@@ -159,9 +159,7 @@ class GaussianMixture(DensityMixin, Estimator):
         warm = check_flag("warm_start", self.warm_start) and hasattr(self, "means_")
         ridge, random = self._ridge(), Random(self.random_state)
         with (
-            read_rows(
-                X, sample_weight, job=Job.MIXTURES, device=self.device, in_blocks=True
-            ) as data,
+            read_rows(X, sample_weight, device=self.device, in_blocks=True) as data,
             self._progress(None, "iteration") as progress,
         ):
             rows = data.drop_zero_weights()
@@ -283,7 +281,7 @@ class GaussianMixture(DensityMixin, Estimator):
     def _read_with_gaussians(
         self, X: Any, sample_weight: Any = None
     ) -> Iterator[tuple[Rows, Gaussians]]:
-        with self._read_new(X, sample_weight, Job.MIXTURES) as rows:
+        with self._read_new(X, sample_weight) as rows:
             weights, means, _, factors = self._mixture(rows)
             yield rows, self._covariance_type.gaussians(weights, means, factors)
 
