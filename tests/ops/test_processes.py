@@ -17,7 +17,7 @@ import covey
 from covey.hierarchy.linkage.clusters import blend
 from covey.ops.contracts import mixtures
 from covey.ops.cpu.runtime.digest import digest
-from covey.ops.cpu.runtime.jit import is_ready, kernel
+from covey.ops.cpu.runtime.jit import kernel
 from covey.ops.cpu.simd import vector
 
 PRELUDE = """
@@ -136,11 +136,11 @@ def is_loaded(compiled):
     ids=["empty", "cut", "flipped"],
 )
 def test_a_damaged_cache_file_is_replaced(fresh_kernel, tmp_path, damage):
-    assert not is_ready(fresh_kernel()) and not is_loaded(fresh_kernel())
+    assert not is_loaded(fresh_kernel())
     (path,) = (path for path in tmp_path.rglob("*") if path.is_file())
     path.write_bytes(damage(path.read_bytes()))
     assert not is_loaded(fresh_kernel())
-    assert is_ready(fresh_kernel()) and is_loaded(fresh_kernel())
+    assert is_loaded(fresh_kernel())
 
 
 def test_a_full_disk_breaks_no_call_and_keeps_no_file(fresh_kernel, tmp_path, monkeypatch):

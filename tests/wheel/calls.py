@@ -31,7 +31,7 @@ OPTIONS = {
 def inputs():
     random = np.random.default_rng(1)
     for (n, d), dtype in itertools.product(SHAPES, (np.float32, np.float64)):
-        X = (random.random((n, d)) + 3 * random.random((5, d))[np.arange(n) % 5]).astype(dtype)
+        X = (random.random((n, d)) + 3 * random.random((5, d))[np.arange(n) % 5] - 2).astype(dtype)
         yield X
         if d == 50:  # duplicates, and a fill value in many rows
             X = X[np.arange(n) % 900]
@@ -82,6 +82,8 @@ def call_everything():
     for X in inputs():
         counts = np.arange(len(X)) % 4
         for weights, metric in (None, "euclidean"), (counts, "euclidean"), (None, "cosine"):
+            if metric == "cosine" and X.shape[1] == 1:  # there are only two directions
+                continue
             for kind in ESTIMATORS:
                 if len(X) < 5000 or kind not in QUADRATIC:
                     changes = [

@@ -13,6 +13,8 @@ from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.contracts import DenseBackend, PrecomputedBackend
 
 _FEWEST_COPIED = 2**12  # NumPy copies fewer numbers sooner than a kernel starts
+# Each has kernels of its own, so rarer types are left to NumPy.
+CONVERTED_TYPES = (np.float16, np.float32, np.float64, np.uint8, np.int64)
 
 
 def backend_for(X: Array) -> DenseBackend:
@@ -41,7 +43,7 @@ def backend_for_distances(X: Array) -> PrecomputedBackend:
 
 def converted(array: Array, dtype: Any) -> Array:
     """`contiguous`, for an array of real numbers and a float type, by a kernel where that pays."""
-    if _is_worth_a_kernel(array, array) and array.itemsize <= 8 and array.dtype.isnative:
+    if _is_worth_a_kernel(array, array) and array.dtype in CONVERTED_TYPES:
         from covey.ops.cpu.copies import as_floats
 
         if array.dtype != dtype or not array.flags.c_contiguous:

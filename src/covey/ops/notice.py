@@ -1,14 +1,13 @@
 """Telling the user why a first call is slow."""
 
 import sys
+from functools import cache
 
 _ADVICE = {"CPU": " `python -m covey compile` builds the common ones ahead.", "GPU": ""}
-# Shown or silenced in this process.
-announced: set[str] = set()
 
 
+@cache
 def announce_compiling(device: str) -> None:
-    if device not in announced:
-        announced.add(device)
-        message = f"covey: compiling {device} kernels, which takes seconds. They are kept on disk."
-        print(message + _ADVICE[device], file=sys.stderr)
+    """Say it once in a process."""
+    message = f"covey: compiling {device} kernels, which takes seconds. They are kept on disk."
+    print(message + _ADVICE[device], file=sys.stderr)

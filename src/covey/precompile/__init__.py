@@ -1,6 +1,8 @@
 """Compiling the common CPU kernels ahead of their first use, for a user or for a wheel."""
 
 import gc
+import io
+from contextlib import redirect_stderr
 import os
 import shutil
 import subprocess
@@ -17,7 +19,7 @@ from tqdm import tqdm
 from covey.config import config_context, thread_count
 from covey.ops.cpu.runtime.cache import shipped_name
 from covey.ops.cpu.runtime.levels import LEVELS, PACKAGE, folder_name, runnable_levels
-from covey.ops.notice import announced
+from covey.ops.notice import announce_compiling
 from covey.precompile.workload import PARTS
 
 
@@ -28,7 +30,8 @@ def compile_kernels() -> None:
 
 
 def _run(part: Callable[[], None]) -> None:
-    announced.add("CPU")
+    with redirect_stderr(io.StringIO()):  # the progress bar takes its place
+        announce_compiling("CPU")
     gc.disable()  # the compiler makes many objects and little garbage
     # With two threads, the kernels that start and run threads are needed too.
     with warnings.catch_warnings(action="ignore"), config_context(n_threads=2):

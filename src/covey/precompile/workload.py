@@ -9,6 +9,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 import covey
 from covey import metrics
+from covey.ops.dispatch import CONVERTED_TYPES
+
+FLOATS = np.float64, np.float32
 
 
 class Case(NamedTuple):
@@ -22,15 +25,14 @@ class Case(NamedTuple):
             model.set_params(metric=self.metric)
         takes_weights = has_fit_parameter(model, "sample_weight")
         model.fit(self.X, y, **({"sample_weight": self.weights} if takes_weights else {}))
-        for method in "predict", "transform", "predict_proba":
+        for method, dtype in itertools.product(("predict", "transform", "predict_proba"), FLOATS):
             if hasattr(model, method):
-                getattr(model, method)(self.X[:700].astype(np.float32))
-                getattr(model, method)(self.X[:700].astype(np.float64))
+                getattr(model, method)(self.X[:700].astype(dtype))
 
 
 def cases(*shapes: tuple[int, int]) -> Iterator[Case]:
     random = np.random.default_rng(0)
-    for (n, d), dtype in itertools.product(shapes, (np.float64, np.float32)):
+    for (n, d), dtype in itertools.product(shapes, FLOATS):
         # Falling variances give wide rows the principal directions that some searches use.
         X = 4 * random.normal(size=(8, d))[np.arange(n) % 8] + random.normal(size=(n, d))
         X = (X / (1 + np.arange(d) / 4)).astype(dtype)
@@ -50,18 +52,27 @@ def density() -> None:
         case.fit(covey.DBSCAN(0.5 if case.metric == "euclidean" else 0.01))
         case.fit(covey.HDBSCAN(store_centers="both"))
         case.fit(covey.HDBSCAN(300))
-        covey.nearest_neighbors(case.X, 200, metric=case.metric)
+        for dtype in FLOATS:
+            covey.nearest_neighbors(case.X[:300].astype(dtype), 200, case.X, metric=case.metric)
+            covey.radius_counts(case.X[:300].astype(dtype), 1.0, case.X, metric=case.metric)
 
 
 def matrices() -> None:
     for case in cases((700, 3), (700, 100)):
         labels = np.arange(len(case.X)) % 8
-        covey.pairwise_distances(case.X, case.X[:99].astype(float), case.metric)
+        for count, dtype in itertools.product((9, 99), FLOATS):
+            covey.pairwise_distances(case.X, case.X[:count].astype(dtype), case.metric)
         metrics.silhouette_score(case.X, labels, metric=case.metric)
         metrics.davies_bouldin_score(case.X, labels)
         case.fit(covey.KMedoids(random_state=0))
         case.fit(covey.KMedians(random_state=0))
         case.fit(covey.DIANA())
+
+
+def conversions() -> None:
+    for X in (np.ones((3000, 4), dtype) for dtype in CONVERTED_TYPES):
+        for layout in X, np.asfortranarray(X), X[:, ::2]:
+            covey.pairwise_distances(layout, X[:1, : layout.shape[1]].astype(float))
 
 
 def sequential() -> None:
@@ -100,4 +111,4 @@ def graphs() -> None:
 
 
 # The longest come first, and those that reuse the others' kernels last.
-PARTS: list[Callable[[], None]] = [centers, density, matrices, mixtures, sequential, trees, graphs]
+PARTS: list[Callable[[], None]] = [density, centers, matrices, mixtures, sequential, trees, graphs, conversions]
