@@ -1,10 +1,7 @@
 """``python -m bench.engine``: the tile kernel's rate, the gain from threads, and cold starts."""
 
 import math
-import os
-import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 from importlib import import_module
@@ -73,21 +70,6 @@ def serial_share(fit, threads=16):
         return 1 - sum(shared) / (time.perf_counter() - began)
 
 
-def cold_starts():
-    print("\n| first fit | empty cache, s | next process, s |\n|---|--:|--:|")
-    code = (
-        "import time, numpy, covey; X = numpy.random.default_rng(0).random({shape}, 'float32');"
-        "began = time.perf_counter(); covey.{model}.fit(X); print(time.perf_counter() - began)"
-    )
-    for model in ("KMeans(64)", "MiniBatchKMeans(64)", "DBSCAN(min_samples=3)"):
-        for shape in ((1000, 200), (20_000, 200)):
-            with tempfile.TemporaryDirectory() as cache:
-                command = [sys.executable, "-c", code.format(shape=shape, model=model)]
-                settings = os.environ | {"NUMBA_CACHE_DIR": cache}
-                cold, warm = (float(subprocess.check_output(command, env=settings)) for _ in "12")
-            print(f"| {model}, {shape[0]:,} x {shape[1]} | {cold:.1f} | {warm:.1f} |", flush=True)
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["product_rates", "scaling", "cold_starts"]:
+    for part in sys.argv[1:] or ["product_rates", "scaling"]:
         globals()[part]()

@@ -42,27 +42,46 @@ def run(code, before="", **environment):
 COMPILES = """
 with event.install_recorder("numba:compile") as recorder:
     for model in covey.KMeans(), covey.MiniBatchKMeans(), covey.DBSCAN():
-        model.fit(X[:{rows}])
+        model.fit(X)
 print(len(recorder.buffer))
 """
 
 
-def test_a_tiny_first_fit_compiles_nothing(tmp_path):
-    assert run(COMPILES.format(rows=1000), NUMBA_CACHE_DIR=str(tmp_path)) == "0"
-
-
 def test_a_later_process_compiles_nothing():
-    run(COMPILES.format(rows=6000))
-    assert run(COMPILES.format(rows=6000)) == "0"
+    run(COMPILES)
+    assert run(COMPILES) == "0"
 
 
-def test_kernels_work_with_nowhere_to_cache_them():
-    before = "import numba; numba.core.caching._CacheLocator.ensure_cache_path = lambda _: open('')"
+SMALL_KERNELS = """
+import sys
+from covey.ops import cpu
+sys.stderr = sys.stdout
+print([float(cpu.value_range(X.astype(t)).largest) == abs(X.astype(t)).max().item() for t in "fd"])
+"""
+
+
+def test_compiling_is_announced_once_and_kept_for_the_user(tmp_path):
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
+    notice, result = run(SMALL_KERNELS, **home).splitlines()
+    assert notice.startswith("covey: compiling") and result == "[True, True]"
+    assert sys.platform == "win32" or len(list(tmp_path.rglob("*.nbc"))) == 2
+    assert run(SMALL_KERNELS, **home) == result
+
+
+def test_kernels_work_with_nowhere_to_cache_them(tmp_path):
+    (tmp_path / "file").touch()
+    assert run(SMALL_KERNELS, NUMBA_CACHE_DIR=str(tmp_path / "file")).endswith("[True, True]")
+
+
+def test_a_users_own_functions_compile_as_numba_would():
     code = """
-    from covey.ops import cpu
-    print(cpu.is_compiled(covey.ops.Job.CENTERS), cpu.value_range(X).largest == abs(X).max())
+    import numba
+    covey.pairwise_distances(X[:5])
+    own = numba.njit(lambda x: x + 1)
+    own(1)
+    print(type(own.overloads[own.signatures[0]].library).__name__, numba.config.CPU_NAME)
     """
-    assert run(code, before) == "False True"
+    assert run(code) == "JITCodeLibrary None"
 
 
 def test_an_edit_outdates_the_kernels_that_use_it_and_no_others(tmp_path):
@@ -91,18 +110,19 @@ def test_an_edit_outdates_the_kernels_that_use_it_and_no_others(tmp_path):
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new, 1))
 
+    settings = dict.fromkeys(("PYTHONPATH", "NUMBA_CACHE_DIR"), str(tmp_path))
     code = """
     from covey import tiny
     for kernel in tiny.helper, tiny.constant, tiny.operator, tiny.unchanged:
         print(kernel(np.array([2.0, 3.0])), len(kernel.stats.cache_hits), end=", ")
     """
     edit(mixtures, "\nclass ", "\nADDED = 1.5\nclass ")
-    assert run(code, PYTHONPATH=str(tmp_path)) == "3.0 0, 1.5 0, 13.0 0, 2.0 0,"
+    assert run(code, **settings) == "3.0 0, 1.5 0, 13.0 0, 2.0 0,"
     edit(blend.py_func, "        return high\n", "        return 2 * high\n")
     edit(mixtures, "ADDED = 1.5", "ADDED = 12.5")
     edit(vector, "e.builder.fmul(a, b), operator.mul", "e.builder.fadd(a, b),  operator.mul")
     edit(covey.KMeans, '"""', '"""Edited. ')
-    assert run(code, PYTHONPATH=str(tmp_path)) == "6.0 0, 12.5 0, 10.0 0, 2.0 1,"
+    assert run(code, **settings) == "6.0 0, 12.5 0, 10.0 0, 2.0 1,"
 
 
 def test_the_order_of_a_named_tuples_fields_is_part_of_a_signature():

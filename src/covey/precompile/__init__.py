@@ -2,7 +2,6 @@
 
 import gc
 import io
-from contextlib import redirect_stderr
 import os
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
 from multiprocessing import get_context
 from pathlib import Path
 

@@ -111,4 +111,13 @@ def graphs() -> None:
 
 
 # The longest come first, and those that reuse the others' kernels last.
-PARTS: list[Callable[[], None]] = [density, centers, matrices, mixtures, sequential, trees, graphs, conversions]
+PARTS: list[Callable[[], None]] = [
+    density,
+    centers,
+    matrices,
+    mixtures,
+    sequential,
+    trees,
+    graphs,
+    conversions,
+]
