@@ -74,6 +74,14 @@ def test_prototypes_do_not_run_away(backend, options):
     assert abs(host(model.cluster_centers_)).max() < 2 * abs(X).max()
 
 
+def test_ordinary_pushes_are_not_skipped(data_folder):
+    letter = np.load(data_folder / "large" / "letter.npz")
+    X, y = letter["X"], letter["y"]
+    models = (LVQ(random_state=seed).fit(X[:16000], y[:16000]) for seed in range(3))
+    scores = [model.score(X[16000:], y[16000:]) for model in models]
+    assert_allclose(scores, [0.597, 0.623, 0.611], atol=0.005)  # those of LVQ1 with no limit
+
+
 def test_overlapping_classes_are_learnt_as_well_as_by_their_means(backend):
     r, y = np.random.default_rng(0), np.arange(3000) % 5
     means = 0.7 * r.normal(size=(5, 2))

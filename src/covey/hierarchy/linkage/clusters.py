@@ -161,9 +161,10 @@ def _over_members(clusters: Clusters, a: int, b: int) -> float:
                     fill_rdists(run, count, clusters.term, clusters.p, X[row])
                 line = 0.0
                 for j in range(count):
-                    distance = _distance(clusters, row, j)
+                    other = np.uint32(run.ids[j])
+                    distance = _distance(clusters, row, other, j)
                     least, most = min(least, distance), max(most, distance)
-                    line += distance * weights[run.ids[j]]
+                    line += distance * weights[other]
                 total += line / clusters.masses[b] * weights[row]
                 row = following[row]
         first = row
@@ -173,12 +174,12 @@ def _over_members(clusters: Clusters, a: int, b: int) -> float:
 
 
 @inline
-def _distance(clusters: Clusters, row: int, slot: int) -> float:
-    """From a row to one of `clusters.run`, before the divisor."""
+def _distance(clusters: Clusters, row: int, other: np.uint32, slot: int) -> float:
+    """From a row to `other`, which is in a slot of `clusters.run`, before the divisor."""
     if clusters.term == _SQUARED:
-        rdist = exact_square(clusters.X, row, clusters.X, clusters.run.ids[slot])
+        rdist = exact_square(clusters.X, row, clusters.X, other)
     elif clusters.term == _PRECOMPUTED:
-        rdist = clusters.X[row, clusters.run.ids[slot]]
+        rdist = clusters.X[row, other]
     else:
         rdist = clusters.run.rdists[slot]
     distance = rdist if clusters.finish == _NONE else math.sqrt(rdist)

@@ -1,7 +1,7 @@
 """Connected components within a radius, by a lock-free union-find over the tiles' lanes.
 
-The tree is joined from the bottom up: first each tile, then the two halves of each node. A subtree
-that has become one component is then skipped by every row that already belongs to it.
+The tree is joined from the bottom up: first each tile, then the two children of each node. A
+subtree that has become one component is then skipped by every row that already belongs to it.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class _Forest(NamedTuple):
     """A place is ``tile * LANES + lane``."""
 
     parent: np.ndarray  # by place; never a later place
-    pieces: np.ndarray  # by place: a bit for each lane of its component within its own tile
+    local: np.ndarray  # by place: a bit for each lane of its component within its own tile
     anchor: np.ndarray  # by node: one of its places if it is known to be one component, or _MIXED
 
 
@@ -50,7 +50,7 @@ def radius_components(points: SearchIndex, limit: float) -> np.ndarray:
     run(
         _roots_by_row, len(tree.rows), 4 * places, tree.rows, tree.alive, forest, roots, per_task=16
     )
-    return firsts[: _number(roots, forest.pieces, firsts)]
+    return firsts[: _number(roots, forest.local, firsts)]
 
 
 @kernel
@@ -84,43 +84,43 @@ def _unjoined(forest: _Forest, a: int, lanes: int, root: int) -> int:
     unseen = lanes
     while unseen:
         place = a * LANES + first_bit(unseen)
-        unseen &= ~int64(forest.pieces[place])
+        unseen &= ~int64(forest.local[place])
         if root_of(forest.parent, place) == root:
-            lanes &= ~int64(forest.pieces[place])
+            lanes &= ~int64(forest.local[place])
     return lanes
 
 
 @inline
 def _join_within(forest: _Forest, a: int, alive: int, walk: Walk, count: int) -> None:
     """Find the components within a tile by flood fill. `walk.own` has each pick's neighbors."""
-    pieces = forest.pieces[a * LANES :]
+    local = forest.local[a * LANES :]
     for i in range(count):
-        pieces[walk.picks[i]] = int64(walk.own[i])
+        local[walk.picks[i]] = int64(walk.own[i])
     while alive:
         first = first_bit(alive)
-        piece, visited = 1 << first, 0
-        while piece != visited:
-            lane = first_bit(piece & ~visited)
-            piece, visited = piece | int64(pieces[lane]), visited | 1 << lane
-        alive &= ~piece
+        component, visited = 1 << first, 0
+        while component != visited:
+            lane = first_bit(component & ~visited)
+            component, visited = component | int64(local[lane]), visited | 1 << lane
+        alive &= ~component
         while visited:
             lane = first_bit(visited)
             visited &= visited - 1
-            pieces[lane], forest.parent[a * LANES + lane] = piece, a * LANES + first
+            local[lane], forest.parent[a * LANES + lane] = component, a * LANES + first
 
 
 @inline
 def _join_across(forest: _Forest, a: int, b: int, walk: Walk, count: int) -> None:
-    piece = joined = 0
+    component = joined = 0
     for i in range(count):
         place = a * LANES + walk.picks[i]
-        if forest.pieces[place] != piece:
-            piece, joined = int64(forest.pieces[place]), 0
+        if forest.local[place] != component:
+            component, joined = int64(forest.local[place]), 0
         near = int64(walk.own[i])
         while near & ~joined:
             other = b * LANES + first_bit(near & ~joined)
             unite(forest.parent, place, other)
-            joined |= int64(forest.pieces[other])
+            joined |= int64(forest.local[other])
 
 
 @kernel
@@ -151,13 +151,13 @@ def _anchor_of(node: int, alive: Ints, first_row: Ints, forest: _Forest) -> int:
 
 @kernel
 def _roots_by_row(tasks: Tasks, rows: Ints, alive: Ints, forest: _Forest, roots: Ints) -> None:
-    """This also clears `forest.pieces`."""
+    """This also clears `forest.local`."""
     for a in claimed(tasks):
         lanes = alive[a]
         while lanes:
             lane, lanes = first_bit(lanes), lanes & (lanes - 1)
             roots[np.uint32(rows[a, lane])] = root_of(forest.parent, a * LANES + lane)
-        forest.pieces[a * LANES : (a + 1) * LANES] = 0
+        forest.local[a * LANES : (a + 1) * LANES] = 0
 
 
 @kernel

@@ -19,8 +19,9 @@ from covey.ops.cpu.simd.tiles import fill_exact_squares
 from covey.ops.cpu.simd.vector import LANES, Vector, bits, convert, load, maximum, store, where
 from covey.ops.distance import Distance
 
-# What is known of each row. A pair costs its rdist over the sum of its _DIVISORs, or the greater of
-# its _CORE rdists if that is more. A row wants no cost above its _LIMIT.
+# What is known of each row. A pair costs its rdist over the sum of its _DIVISORs (for Ward, half
+# the inverse sizes), or the greater of its _CORE rdists if that is more. A row wants no cost above
+# its _LIMIT.
 _CLUSTER, _CORE, _DIVISOR, _LIMIT = range(4)
 _MARGIN = 1 + 2.0**-50  # a cost is a rounded quotient, and a reach is a rounded product
 _NEARLY = 1 - 2.0**-24  # below 1 by more than any `Formula.margin`
@@ -61,6 +62,7 @@ def nearest_other_cluster(
         rows=np.full((n, k), -1),
         budget=np.array([_SPARE_RECHECKS * n * k]),
     )
+    # Room for a tile of gaps to a box, and for a tile of zeros to measure them from.
     shape = 2, d if points.layout.formula else 0, LANES
     traversal.run_walks(
         find_other_clusters, points, points, search, scratch=lambda: aligned(shape, float)
