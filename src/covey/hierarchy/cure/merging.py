@@ -46,6 +46,7 @@ class _Representatives(NamedTuple):
 
 class _Nearest(NamedTuple):
     queue: Tournament  # ties go to the lowest pair of clusters
+    ties: Ints  # the queue's own
     partners: Ints
     partner_sizes: Floats  # as they were when the partner was found
     rdists: Floats  # this and `ids` are a heap of one place, for `search_tree`
@@ -85,7 +86,9 @@ class Merging:
         )
         queue = Tournament.of(rdists, np.minimum(rows, partners) * n + np.maximum(rows, partners))
         heap = np.empty(1), np.empty(1, np.int32)
-        self._nearest = _Nearest(queue, np.array(partners), sizes[partners], *heap)
+        self._nearest = _Nearest(
+            queue, np.asarray(queue.ties), np.array(partners), sizes[partners], *heap
+        )
         table = PointTable.empty(n, d)
         self._members = _Members(X, np.ones_like(rows), table, np.array([END]), np.empty(d))
         self._build_tree(X, rows)
@@ -164,7 +167,7 @@ def _find_partner(chosen: _Representatives, sizes: Floats, nearest: _Nearest, a:
         slot = chosen.next_slot[slot]
     b = a if ids[0] == NO_ID else ids[0]
     nearest.partners[a], nearest.partner_sizes[a] = b, sizes[b]
-    nearest.queue.ties[a] = min(a, b) * len(sizes) + max(a, b)
+    nearest.ties[a] = min(a, b) * len(sizes) + max(a, b)
     set_key(nearest.queue, a, rdists[0])
     return work
 

@@ -100,9 +100,9 @@ def _merge(
 
 
 @routine
-def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, int]:
+def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, np.int64]:
     """A node's shortest edge and its other end. This also unlinks the edges that are gone."""
-    least, nearest = math.inf, END
+    least, nearest = math.inf, np.int64(END)
     entry, previous = graph.heads[a], END
     while entry != END:
         edge, after = np.uint64(graph.edges[np.uint64(entry)]), graph.following[np.uint64(entry)]
