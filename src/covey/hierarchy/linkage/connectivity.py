@@ -16,7 +16,7 @@ from scipy import sparse
 from covey.graphs.linkage_matrix import Merges
 from covey.graphs.priority_queue import Tournament, set_key
 from covey.hierarchy.linkage.clusters import END, WARD, Clusters, blend, join, linkage_of, share_of
-from covey.ops.host import Ints, Steps, each_step, inline, kernel, routine, run_steps
+from covey.ops.host import Ints, Steps, each_step, inline, kernel, run_steps
 
 # Tied linkages that were summed in different orders must still count as within a floor.
 _ROUNDING = 1 + 2.0**-40
@@ -99,7 +99,7 @@ def _merge(
             set_key(queue, a, _nearest(clusters, graph, a)[0])
 
 
-@routine
+@inline
 def _nearest(clusters: Clusters, graph: _Graph, a: int) -> tuple[float, np.int64]:
     """A node's shortest edge and its other end. This also unlinks the edges that are gone."""
     least, nearest = math.inf, np.int64(END)
