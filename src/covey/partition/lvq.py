@@ -27,9 +27,8 @@ class LVQ(ClassifierMixin, Estimator):
     """Kohonen's LVQ1, a classifier whose prototypes are also the centers of clusters.
 
     For each row in turn, the nearest prototype moves toward it if they have the same class, and
-    away from it if not. A prototype that is pushed more than it is pulled would run away, so such
-    pushes are skipped, and the start is then kept if it classifies more rows correctly. Remote
-    rows move no prototype.
+    away from it if not. A push that would take a prototype far from its start is skipped, and the
+    start is then kept if it classifies more rows correctly. Remote rows move no prototype.
 
     Parameters
     ----------
