@@ -25,7 +25,13 @@ from covey.data.rows import (
 from covey.data.sparse_rows import read_sparse
 from covey.data.stream import Stream
 from covey.ops import Job, backend_for, namespace
-from covey.ops.arrays import check_device, current_device, fits_on_gpu, to_working_device
+from covey.ops.arrays import (
+    check_device,
+    check_float64,
+    current_device,
+    fits_on_gpu,
+    to_working_device,
+)
 
 
 @contextmanager
@@ -77,6 +83,8 @@ def _read_whole(
     check_shape(tuple(array.shape), "X")
     home = (np, "cpu") if in_pieces else (namespace(array), compat.device(array))
     single = array.dtype == home[0].float32
+    if not in_pieces:
+        check_float64(array)  # whatever `device` is, since the results go back to this one
     array = to_working_device(array, device)
     stack.enter_context(current_device(array))
     array = as_floats(array)

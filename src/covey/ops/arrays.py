@@ -1,8 +1,9 @@
 """Array namespaces, and moving arrays between libraries and devices."""
 
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import array_api_compat as compat
@@ -56,13 +57,13 @@ def move(array: Array, xp: Any, device: Any) -> Array:
 def to_working_device(array: Array, device: str | None) -> Array:
     """`array` where its kernels run: as NumPy on the host and as CuPy on a CUDA device.
 
-    An array on any other device stays as it is, and takes the portable path.
+    An array that neither can read stays as it is, and takes the portable path.
     """
     if compat.is_torch_array(array):
         array = array.detach()
     if device is None:
-        if is_on_cuda(array):
-            return array if compat.is_cupy_array(array) else _cupy().from_dlpack(array)
+        if is_on_cuda(array) and not compat.is_cupy_array(array):
+            return _cupy().from_dlpack(array) if gpu_name() else array
         return to_host(array) if _is_on_host(array) else array
     if device == "cpu":
         return to_host(array)
@@ -80,6 +81,21 @@ def to_working_device(array: Array, device: str | None) -> Array:
 
     with _using(cupy.cuda.Device(int(number) if number else None)):
         return upload(to_host(array) if compat.is_array_api_obj(array) else array)
+
+
+def check_float64(array: Array) -> None:
+    """Raise an error unless `array`'s device has float64, in which every decision is made."""
+    if isinstance(array, np.ndarray) or compat.is_cupy_array(array):
+        return
+    xp, device = namespace(array), compat.device(array)
+    # Some libraries refuse the type, and others quietly give float32.
+    with suppress(TypeError, ValueError, RuntimeError):
+        if xp.zeros(1, dtype=xp.float64, device=device).dtype == xp.float64:
+            return
+    raise TypeError(
+        f"X is on the device {device}, which has no float64, and covey needs that for exact "
+        "results. Move X to a device that has it, such as the CPU."
+    )
 
 
 def check_device(device: Any) -> str | None:
@@ -119,10 +135,18 @@ def contiguous(array: Array, dtype: Any) -> Array:
 
 def row_blocks(like: Array, n: int, numbers_per_row: int) -> Iterator[slice]:
     """Split `n` rows so that a few float64 temporaries of each block fit the budget."""
-    numbers = get_config().memory_budget // 64
-    if not is_on_cuda(like):
-        numbers = min(numbers, 2**17)  # on the host, blocks that stay in cache are quicker
-    size = max(1, numbers // max(1, numbers_per_row))
+    return slices(n, block_size(like) // max(1, numbers_per_row))
+
+
+def block_size(like: Array, bytes_each: int = 64, most_on_host: int = 2**17) -> int:
+    """How many items of scratch fit the budget. On the host, blocks that stay in cache are best."""
+    size = get_config().memory_budget // bytes_each
+    return min(size, most_on_host) if _is_on_host(like) else size
+
+
+def slices(n: int, size: int) -> Iterator[slice]:
+    """`n` items in runs of `size`, or of one if that is 0."""
+    size = max(1, size)
     return (slice(start, min(start + size, n)) for start in range(0, n, size))
 
 
@@ -159,12 +183,16 @@ def gpu_name() -> str | None:
 def is_on_cuda(array: Array) -> bool:
     if compat.is_cupy_array(array):
         return True
+    if compat.is_torch_array(array):  # DLPack has no name for some of its devices, and raises
+        return array.device.type == "cuda" and not sys.modules["torch"].version.hip
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
 
 
 def _is_on_host(array: Array) -> bool:
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray | np.generic | sparse.sparray):
         return True
+    if compat.is_cupy_array(array):
+        return False
     if compat.is_torch_array(array):
         return array.device.type == "cpu"
     # array-api-strict's other devices stand in for accelerators, whatever DLPack says of them.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from scipy import sparse
 
 from covey.config import get_config
-from covey.ops.arrays import Array, namespace, to_host
+from covey.ops.arrays import Array, namespace
 
 _GROWTH = 4
 _BYTES_PER_ENTRY = 96  # an rdist, a row, and the temporaries of a running sum of weights
@@ -54,7 +54,8 @@ def by_lists(
             cores[is_short] = search(again, min(_GROWTH * length, n_targets)).core_rdists
         return CoreNeighbors(rdists, rows, cores)
 
-    usual = 1.0 if weights is None else float(to_host(xp.sort(weights)[weights.shape[0] // 2]))
+    # Lists that start too short cost little, and the median would be that of many light rows.
+    usual = 1.0 if weights is None else float(xp.mean(xp.clip(weights, max=float(enough))))
     return search(X, max(k, math.ceil(min(enough / usual, n_targets))))
 
 

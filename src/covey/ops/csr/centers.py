@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from covey.ops import cpu, portable
+from covey.ops import cpu, reference
 from covey.ops.cpu.rows import add_values
 from covey.ops.cpu.runtime.atomics import int64
 from covey.ops.cpu.runtime.jit import aligned, frozen, inline, kernel, or_no_weights, routine
@@ -67,7 +67,7 @@ class Assigner:
         return nearest_center(X, centers, self._value_range)
 
 
-class Seeder(portable.seeder):
+class Seeder(reference.seeder):
     """Keeps the candidates' distances, so that accepting one takes no second pass."""
 
     def __init__(

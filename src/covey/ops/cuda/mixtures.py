@@ -10,7 +10,7 @@ from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.contracts.mixtures import Gaussians
 from covey.ops.cuda.reductions import block_range
 from covey.ops.cuda.runtime.launch import Fixed, Kernel, blocks_of
-from covey.ops.portable.mixtures import from_squares
+from covey.ops.reference.mixtures import from_squares
 
 _ROWS, _COLUMNS = constexpr(64), constexpr(16)
 _ENOUGH_PROGRAMS, _FEWEST_STRIP_ROWS = 2048, 256

@@ -1,25 +1,32 @@
-"""The primitives in array API operations alone: the oracle, and the path for any other device."""
+"""The primitives in array API operations alone, for any device that has no kernels.
+
+A matrix product filters the pairs, bounds and boxes skip most of them, and float64 decides the
+rest. Calls and waits grow with the work over the memory budget. What gains nothing from that is
+the brute force of `covey.ops.reference`.
+"""
 
 from covey.ops.portable.centers import Assigner as assigner
-from covey.ops.portable.centers import means, move_rows, nearest_center, paired_squares, value_range
+from covey.ops.portable.centers import nearest_center, paired_squares
 from covey.ops.portable.matrices import distance_sums, pairwise
-from covey.ops.portable.medoids import swap_changes
-from covey.ops.portable.mixtures import moments, posteriors
-from covey.ops.portable.searches import (
-    asymmetry,
-    build_index,
-    column_sums,
-    core_neighbors,
-    index_queries,
-    nearest,
-    radius_components,
-    radius_counts,
-    subset,
-)
-from covey.ops.portable.seeding import Seeder as seeder
-from covey.ops.portable.spmm import multiply_sparse, sparse_matrix
-from covey.ops.portable.trees import group_distances, nearest_groups, nearest_other_cluster
+from covey.ops.portable.search.index import build_index, index_queries, subset
+from covey.ops.portable.search.neighbors import core_neighbors, nearest
+from covey.ops.portable.search.other_clusters import nearest_other_cluster
+from covey.ops.portable.search.radius import radius_components, radius_counts
+from covey.ops.portable.seeding import seeder
+from covey.ops.portable.sums import move_rows, value_range
 from covey.ops.portable.two_means import fit_two_means
+from covey.ops.reference import (
+    asymmetry,
+    column_sums,
+    group_distances,
+    means,
+    moments,
+    multiply_sparse,
+    nearest_groups,
+    posteriors,
+    sparse_matrix,
+    swap_changes,
+)
 
 __all__ = [
     "assigner",

@@ -1,91 +1,111 @@
-"""Rows against centers: magnitudes, the nearest center, and exact sums by group."""
+"""Nearest centers: a product proposes, float64 settles close calls, and bounds skip rows."""
 
 import math
 
-from covey.ops.arrays import Array, namespace, row_blocks, to_host
-from covey.ops.distance import SQUARED_EUCLIDEAN
-from covey.ops.exact_sums import Means, SumGrid, ValueRange
-from covey.ops.portable.matrices import by_column, rdist_blocks, squares
-
-
-def value_range(X: Array) -> ValueRange:
-    xp = namespace(X)
-    found = []
-    for rows in row_blocks(X, *X.shape):
-        sizes = xp.abs(X[rows, :])
-        sizes = xp.where(xp.isnan(sizes), math.inf, sizes)
-        found.append(xp.stack([xp.max(sizes), xp.min(xp.where(sizes > 0, sizes, math.inf))]))
-    largest, smallest = to_host(xp.stack(found)).T
-    return ValueRange(
-        float(largest.max()), float(smallest.min()), 24 if X.dtype == xp.float32 else 53
-    )
+from covey.ops import reference
+from covey.ops.arrays import Array, block_size, namespace, slices
+from covey.ops.error_bounds import PADDING
+from covey.ops.exact_sums import ValueRange
+from covey.ops.indexing import along, arange, flat, gather, put, true_places
+from covey.ops.portable.filter import RECHECK_COST, Filter, ScoreBounds, filters_for, typical_row
+from covey.ops.portable.recheck import as_lists, squares_between
+from covey.ops.portable.sizes import is_small
 
 
 def nearest_center(X: Array, centers: Array, value_range: ValueRange) -> Array:
-    xp = namespace(X)
-    labels = [
-        xp.argmin(rdists, axis=1) for _, rdists in rdist_blocks(X, centers, SQUARED_EUCLIDEAN)
-    ]
-    return xp.astype(xp.concat(labels), xp.int32)
-
-
-class Assigner:
-    """Searches in full every time."""
-
-    def __init__(self, X: Array, k: int, value_range: ValueRange) -> None:
-        self._value_range = value_range
-
-    def assign(self, X: Array, centers: Array) -> Array:
-        return nearest_center(X, centers, self._value_range)
+    return Assigner(X, centers.shape[0], value_range).assign(X, centers)
 
 
 def paired_squares(X: Array, centers: Array, labels: Array) -> Array:
-    xp = namespace(X)
-    blocks = row_blocks(X, *X.shape)
-    pairs = ((X[b, :], xp.take(centers, labels[b], axis=0)) for b in blocks)
-    return xp.concat([squares(*map(by_column, pair)) for pair in pairs])
+    return squares_between(X, None, centers, labels)
 
 
-def move_rows(
-    sums: Array, grid: SumGrid, X: Array, weights: Array | None, old: Array | None, new: Array
-) -> Array:
-    xp = namespace(X)
-    k = sums.shape[1]
-    for rows in row_blocks(X, X.shape[0], X.shape[1] + 1):
-        block = xp.astype(X[rows, :], xp.float64)
-        values = xp.concat([block, xp.full_like(block[:, :1], grid.unit)], axis=1)
-        if weights is not None:
-            values = values * weights[rows][:, None]
-        for part, rounder in enumerate(grid.rounders):
-            rounded = (values + rounder) - rounder
-            values = values - rounded
-            if old is not None:
-                sums[part, ...] -= sum_by_group(rounded, old[rows], k)
-            sums[part, ...] += sum_by_group(rounded, new[rows], k)
-    return sums
+class Assigner:
+    """Keeps a bound on how much nearer each row's center is than any other (Hamerly, 2010)."""
+
+    def __init__(self, X: Array, k: int, value_range: ValueRange) -> None:
+        self._value_range = value_range
+        self._centers: Array | None = None
+
+    def assign(self, X: Array, centers: Array) -> Array:
+        xp, (n, d), k = namespace(X), X.shape, centers.shape[0]
+        if k == 1:
+            return xp.zeros(n, dtype=xp.int32, device=X.device)
+        if is_small(n * k * d):
+            return reference.nearest_center(X, centers, self._value_range)
+        stale = None
+        if self._centers is None:
+            self._labels = xp.empty(n, dtype=xp.int64, device=X.device)
+            self._margins = xp.empty(n, dtype=xp.float64, device=X.device)
+        else:
+            self._margins -= gather(_lost_margins(self._centers, centers), self._labels)
+            stale = true_places(self._margins <= 0)
+        self._centers = xp.asarray(centers, copy=True)
+        search = _Search(X, centers, filters_for(X, self._value_range))
+        size = block_size(X, 64, 2**19) // (k + d + 16)
+        if stale is None or stale.shape[0] > 0.9 * n:
+            for block in slices(n, size):
+                self._labels[block], self._margins[block] = search.nearest(X[block, :])
+        else:
+            for block in slices(stale.shape[0], size):
+                labels, margins = search.nearest(gather(X, stale[block]))
+                put(self._labels, stale[block], labels)
+                put(self._margins, stale[block], margins)
+        return xp.astype(self._labels, xp.int32)
 
 
-def means(
-    sums: Array, grid: SumGrid, centers: Array, spherical: bool, counts: Array | None = None
-) -> Means:
-    xp, (totals, weights) = namespace(sums), grid.totals(sums)
-    moves = weights > 0
-    if counts is not None:
-        totals = totals + centers * counts[:, None]
-    moved = totals / xp.where(moves, weights if counts is None else weights + counts, 1.0)[:, None]
-    if spherical:
-        lengths = xp.sqrt(xp.vecdot(moved, moved))
-        moved, moves = moved / xp.where(lengths > 0, lengths, 1.0)[:, None], moves & (lengths > 0)
-    moved = xp.where(moves[:, None], moved, centers)
-    shifts = xp.sum(xp.square(moved - centers), axis=1)
-    return Means(moved, weights, xp.where(weights > 0, shifts, math.inf))
+def _lost_margins(old: Array, new: Array) -> Array:
+    """For each center, its own move and the longest of any other's."""
+    xp, moves = namespace(new), new - old
+    # The least move covers squares that underflow.
+    moves = xp.sqrt(xp.vecdot(moves, moves)) * (1 + PADDING) + 2.0**-500
+    rising = xp.sort(moves, stable=False)
+    return moves + xp.where(moves == rising[-1], rising[-2], rising[-1])
 
 
-def sum_by_group(values: Array, groups: Array, k: int) -> Array:
-    """The sum of each group's rows, for values on a grid that keeps a running sum exact."""
-    xp = namespace(values)
-    order = xp.argsort(groups, stable=False)
-    running = xp.cumulative_sum(xp.take(values, order, axis=0), axis=0, include_initial=True)
-    names = xp.arange(k + 1, dtype=groups.dtype, device=groups.device)
-    ends = xp.take(running, xp.searchsorted(xp.take(groups, order), names), axis=0)
-    return ends[1:, :] - ends[:-1, :]
+class _Search:
+    """One set of centers, rounded for each filter when it is first needed."""
+
+    def __init__(self, X: Array, centers: Array, filters: tuple[Filter, ...]) -> None:
+        self._xp = xp = namespace(X)
+        self._centers, self._filters = centers, filters
+        most = xp.finfo(X.dtype).max
+        self._origin = xp.astype(xp.clip(typical_row(centers), -most, most), X.dtype)
+        self._rounded: dict[Filter, tuple[Array, Array]] = {}
+
+    def nearest(self, X: Array, attempt: int = 0) -> tuple[Array, Array]:
+        """Each row's center, and a distance by which every other is farther."""
+        xp, n, k = self._xp, X.shape[0], self._centers.shape[0]
+        scores, bounds = self._scores(X, self._filters[attempt])
+        labels, starts, scores = xp.argmin(scores, axis=1), arange(n, X) * k, flat(scores)
+        best = gather(scores, starts + labels)
+        put(scores, starts + labels, xp.full_like(best, math.inf))
+        table = xp.reshape(scores, (n, k))
+        second = gather(scores, starts + xp.argmin(table, axis=1))
+        above = bounds.distance_above(best)
+        margins = bounds.distance_below(second) - above * (1 + PADDING)
+        close = true_places(margins <= 0)
+        if not (count := close.shape[0]):
+            return labels, margins
+        rivals = gather(table, close) <= gather(bounds.score_above(above * above), close)[:, None]
+        pairs = true_places(rivals | (gather(labels, close)[:, None] == arange(k, X)))
+        if attempt + 1 < len(self._filters) and pairs.shape[0] > count * (3 + k / RECHECK_COST):
+            settled, renewed = self.nearest(gather(X, close), attempt + 1)
+            put(margins, close, renewed)
+        else:
+            owners, centers = pairs // k, pairs % k
+            squares = squares_between(X, gather(close, owners), self._centers, centers)
+            squares, centers = as_lists(owners, count, squares, centers)
+            settled = along(centers, xp.argmin(squares, axis=1, keepdims=True))[:, 0]
+        put(labels, close, settled)
+        return labels, margins
+
+    def _scores(self, X: Array, filter: Filter) -> tuple[Array, ScoreBounds]:
+        xp = self._xp
+        if filter not in self._rounded:
+            y = filter.rounded(self._centers, self._origin)
+            self._rounded[filter] = (-2 * y).T, xp.vecdot(y, y)
+        x, (y, norms) = filter.rounded(X, self._origin), self._rounded[filter]
+        scores = x @ y
+        scores += norms
+        return scores, ScoreBounds(filter, xp.vecdot(x, x), X.shape[1])

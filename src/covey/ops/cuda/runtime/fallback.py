@@ -11,7 +11,7 @@ from covey.ops.cuda import kernels, warn_of_fallback
 from covey.ops.cuda.runtime import self_check
 from covey.ops.distance import Distance
 from covey.ops.exact_sums import SumGrid, ValueRange
-from covey.ops.portable.searches import SearchIndex as PortableIndex
+from covey.ops.portable.search.index import SearchIndex as PortableIndex
 
 
 class CheckedBackend:

@@ -8,14 +8,14 @@ from covey.ops.cuda.matrices import ACROSS, Pairs, pairs_of, tile_distances
 from covey.ops.cuda.reductions import block_range
 from covey.ops.cuda.runtime.launch import Fixed, Kernel, blocks_of
 from covey.ops.distance import Distance, Term
-from covey.ops.portable import trees as portable
+from covey.ops.reference import trees
 
 _DEPTH = 4
 
 
 def group_distances(X: Array, starts: Array, shares: Array | None, distance: Distance) -> Array:
     if distance.term != Term.SQUARED:
-        return portable.group_distances(X, starts, shares, distance)
+        return trees.group_distances(X, starts, shares, distance)
     return _block(pairs_of(X, X, distance), starts, shares, slice(0, starts.shape[0] - 1), True)
 
 
@@ -23,10 +23,10 @@ def nearest_groups(
     X: Array, starts: Array, shares: Array | None, distance: Distance, k: int
 ) -> tuple[Array, Array]:
     if distance.term != Term.SQUARED:
-        return portable.nearest_groups(X, starts, shares, distance, k)
+        return trees.nearest_groups(X, starts, shares, distance, k)
     pairs, m = pairs_of(X, X, distance), starts.shape[0] - 1
     blocks = ((s.start, _block(pairs, starts, shares, s, False)) for s in row_blocks(X, m, m))
-    return portable.nearest_in_blocks(blocks, k)
+    return trees.nearest_in_blocks(blocks, k)
 
 
 def _block(pairs: Pairs, starts: Array, shares: Array | None, own: slice, lower: bool) -> Array:

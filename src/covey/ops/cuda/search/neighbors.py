@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
+from covey.ops import reference
 from covey.ops.arrays import Array, namespace
 from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.cuda.error_bounds import scaled_distance, score_above
@@ -24,7 +25,6 @@ from covey.ops.cuda.search.pairs import (
     tile_scores,
 )
 from covey.ops.cuda.search.traversal import walk
-from covey.ops.portable import searches as portable
 
 _SLOTS = constexpr(16)
 _SORTING_COST = 64  # of a pair by array operations and a sort, in visits of a pair by the kernel
@@ -45,7 +45,7 @@ def nearest(
 ) -> tuple[Array, Array]:
     if min(k, targets.tiles.n) ** 2 > _SLOTS.value * _SORTING_COST * targets.tiles.n:
         # Each pass finds `_SLOTS` more and meets the earlier ones again, which is quadratic in k.
-        return portable.nearest(_unsorted(queries), _unsorted(targets), k, limit)
+        return reference.nearest(_unsorted(queries), _unsorted(targets), k, limit)
     xp, shape = namespace(queries.X), (queries.tiles.n, k)
     rdists, rows = xp.full(shape, math.inf, dtype=xp.float64), xp.full(shape, -1, dtype=xp.int64)
     homes = xp.searchsorted(targets.codes, queries.codes)
@@ -62,10 +62,9 @@ def core_neighbors(
     return by_lists(nearest, index_queries, queries.X, targets, m, k, enough, weights)
 
 
-def _unsorted(points: SearchIndex) -> portable.SearchIndex:
-    return portable.SearchIndex(
-        points.X, namespace(points.X).sort(points.rows), points.frame.distance
-    )
+def _unsorted(points: SearchIndex) -> reference.searches.SearchIndex:
+    rows = namespace(points.X).sort(points.rows)
+    return reference.searches.SearchIndex(points.X, rows, points.frame.distance)
 
 
 @Kernel

@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
+from covey.ops import portable
 from covey.ops.arrays import Array, namespace
 from covey.ops.cuda.reductions import INFINITY, any_of, first_of
 from covey.ops.cuda.runtime.launch import Kernel
@@ -25,7 +26,6 @@ from covey.ops.cuda.search.pairs import (
 )
 from covey.ops.cuda.search.traversal import SLACK, walk
 from covey.ops.distance import Distance, Term
-from covey.ops.portable import trees as portable
 
 _SLOTS = constexpr(8)
 

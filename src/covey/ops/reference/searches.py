@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from covey.config import get_config
 from covey.ops.arrays import Array, namespace, row_blocks
 from covey.ops.core_distances import CoreNeighbors, by_lists
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import ValueRange
-from covey.ops.portable.matrices import rdist_blocks, sum_runs
+from covey.ops.reference.matrices import rdist_blocks, sum_runs
 from covey.ops.rounds import components_by_rounds
 
 _MOST_KEPT_PAIRS = 2**22
 
 
-class SearchIndex(NamedTuple):
+@dataclass(frozen=True)
+class SearchIndex:
     X: Array
     rows: Array
     distance: Distance
@@ -34,7 +35,7 @@ def index_queries(X: Array, points: SearchIndex) -> SearchIndex:
 
 
 def subset(points: SearchIndex, rows: Array) -> SearchIndex:
-    return points._replace(rows=rows)
+    return replace(points, rows=rows)
 
 
 def radius_counts(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from covey.ops.arrays import Array, namespace, to_host
 from covey.ops.distance import Distance
-from covey.ops.portable.matrices import rdist_blocks, sum_runs
-from covey.ops.portable.searches import SearchIndex, rdists_between
+from covey.ops.reference.matrices import rdist_blocks, sum_runs
+from covey.ops.reference.searches import SearchIndex, rdists_between
 
 
 def nearest_other_cluster(
@@ -21,17 +21,15 @@ def nearest_other_cluster(
     xp = namespace(groups)
     costs = xp.full((groups.shape[0], k), math.inf, dtype=xp.float64, device=groups.device)
     found = xp.full(costs.shape, -1, dtype=xp.int64, device=groups.device)
-    # A GPU may have arranged the rows with its kernels, and have only this family fall back.
-    points, stop = (
-        SearchIndex(points.X, xp.arange(groups.shape[0], device=groups.device), distance),
-        0,
-    )
+    # Another backend may have built the index, so only its rows are read.
+    points = SearchIndex(points.X, xp.arange(groups.shape[0], device=groups.device), distance)
+    stop = 0
     for rdists in rdists_between(points, points):
         start, stop = stop, stop + rdists.shape[0]
         own = slice(start, stop), None
-        rdists = xp.maximum(rdists / (spreads[own] + spreads), xp.maximum(floors[own], floors))
-        rdists = xp.where((groups[own] != groups) & (rdists <= limits[own]), rdists, math.inf)
-        least, rows = _least(rdists, k)
+        every = xp.maximum(rdists / (spreads[own] + spreads), xp.maximum(floors[own], floors))
+        every = xp.where((groups[own] != groups) & (every <= limits[own]), every, math.inf)
+        least, rows = _least(every, k)
         costs[start:stop, : rows.shape[1]] = least
         found[start:stop, : rows.shape[1]] = xp.where(least < math.inf, rows, -1)
     return costs, found
