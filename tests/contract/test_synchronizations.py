@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import covey
-from covey.ops.portable import searches
+from covey.ops.reference import searches
 from tests import reference
 from tests.backends import STRICT
 

@@ -10,7 +10,7 @@ from covey.config import get_config
 from covey.ops.arrays import Array, namespace
 
 _GROWTH = 4
-_BYTES_PER_ENTRY = 96  # an rdist, a row, and the temporaries of a running sum of weights
+BYTES_PER_ENTRY = 96  # an rdist, a row, and the temporaries of a running sum of weights
 
 
 class CoreNeighbors(NamedTuple):
@@ -39,7 +39,7 @@ def by_lists(
     xp = namespace(X)
 
     def search(X: Array, length: int) -> CoreNeighbors:
-        size, parts = max(1, get_config().memory_budget // (_BYTES_PER_ENTRY * length)), []
+        size, parts = max(1, get_config().memory_budget // (BYTES_PER_ENTRY * length)), []
         for start in range(0, X.shape[0], size):
             block = X[start : min(start + size, X.shape[0]), :]
             found = nearest(index_queries(block, targets), targets, length)
@@ -54,9 +54,15 @@ def by_lists(
             cores[is_short] = search(again, min(_GROWTH * length, n_targets)).core_rdists
         return CoreNeighbors(rdists, rows, cores)
 
-    # Lists that start too short cost little, and the median would be that of many light rows.
-    usual = 1.0 if weights is None else float(xp.mean(xp.clip(weights, max=float(enough))))
-    return search(X, max(k, math.ceil(min(enough / usual, n_targets))))
+    return search(X, max(k, usual_length(n_targets, enough, weights)))
+
+
+def usual_length(n_targets: int, enough: int, weights: Array | None) -> int:
+    """How long a list must be to reach `enough` weight, if its rows are average ones."""
+    if weights is None:
+        return min(enough, n_targets)
+    xp = namespace(weights)
+    return math.ceil(min(enough / float(xp.mean(xp.clip(weights, max=float(enough)))), n_targets))
 
 
 def core_rdists_of(rdists: Array, rows: Array, enough: int, weights: Array | None) -> Array:

@@ -8,8 +8,9 @@ the brute force of `covey.ops.reference`.
 from covey.ops.portable.centers import Assigner as assigner
 from covey.ops.portable.centers import nearest_center, paired_squares
 from covey.ops.portable.matrices import distance_sums, pairwise
+from covey.ops.portable.search.core_distances import core_neighbors
 from covey.ops.portable.search.index import build_index, index_queries, subset
-from covey.ops.portable.search.neighbors import core_neighbors, nearest
+from covey.ops.portable.search.neighbors import nearest
 from covey.ops.portable.search.other_clusters import nearest_other_cluster
 from covey.ops.portable.search.radius import radius_components, radius_counts
 from covey.ops.portable.seeding import seeder

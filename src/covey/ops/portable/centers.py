@@ -6,9 +6,9 @@ from covey.ops import reference
 from covey.ops.arrays import Array, block_size, namespace, slices
 from covey.ops.error_bounds import PADDING
 from covey.ops.exact_sums import ValueRange
-from covey.ops.indexing import along, arange, flat, gather, put, true_places
+from covey.ops.indexing import arange, flat, gather, put, true_places
 from covey.ops.portable.filter import RECHECK_COST, Filter, ScoreBounds, filters_for, typical_row
-from covey.ops.portable.recheck import as_lists, squares_between
+from covey.ops.portable.recheck import cheapest, squares_between
 from covey.ops.portable.sizes import is_small
 
 
@@ -95,8 +95,7 @@ class _Search:
         else:
             owners, centers = pairs // k, pairs % k
             squares = squares_between(X, gather(close, owners), self._centers, centers)
-            squares, centers = as_lists(owners, count, squares, centers)
-            settled = along(centers, xp.argmin(squares, axis=1, keepdims=True))[:, 0]
+            settled = cheapest(owners, count, squares, centers, 1)[1][:, 0]
         put(labels, close, settled)
         return labels, margins
 

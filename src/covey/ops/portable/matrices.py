@@ -68,18 +68,21 @@ def _square_blocks(X: Array, Y: Array) -> Iterator[tuple[slice, slice, Array]]:
     """Blocks of squared distances. If `X` is `Y`, only those from the diagonal on."""
     xp, d = namespace(X), X.shape[1]
     numbers = block_size(X)
-    side = min(math.isqrt(numbers), 2 * numbers // d)
+    most = 2 * numbers // d
+    width = height = min(math.isqrt(numbers), most)
+    if X is not Y and Y.shape[0] < min(2 * width, most):
+        width, height = Y.shape[0], min(numbers // Y.shape[0], most)
     # A square errs by up to 2 (d + 4) 2^-53 times the two squared lengths, and the second length
     # is at most the first plus the distance. Squares above this share of the first are accurate.
     error = (d + 4) * 2.0**-52
     share = 3 * error / (_ACCURACY - 2 * error) if 4 * error < _ACCURACY else math.inf
-    for rows in slices(X.shape[0], side):
+    for rows in slices(X.shape[0], height):
         origin = typical_row(X[rows, :])
         x = FLOAT64.rounded(X[rows, :], origin)
         norms = xp.vecdot(x, x)[:, None]
         least = (norms + 2.0**-900) * share  # the addend covers squares that underflow
         x *= -2
-        for columns in slices(Y.shape[0], side):
+        for columns in slices(Y.shape[0], width):
             if X is Y and columns.start < rows.start:
                 continue
             y = FLOAT64.rounded(Y[columns, :], origin)

@@ -38,22 +38,30 @@ def _row_sums(terms: Array) -> Array:
     return sum(columns[1:], columns[0])
 
 
-def as_lists(owners: Array, n: int, costs: Array, rows: Array) -> tuple[Array, Array]:
-    """Pairs, in rising order of their `n` owners, as lists padded with infinity and -1. Waits."""
-    xp = namespace(owners)
+def cheapest(owners: Array, n: int, costs: Array, rows: Array, k: int) -> tuple[Array, Array]:
+    """For each of `n` owners, the costs and rows of its `k` first pairs by cost and then row.
+
+    `owners` rises. Lists are padded with infinity and -1. Waits for the device.
+    """
+    xp, count = namespace(owners), owners.shape[0]
     starts = xp.searchsorted(owners, arange(n + 1, owners))
-    places = starts[:-1, None] + arange(int(xp.max(starts[1:] - starts[:-1])), owners)
-    places = xp.where(places < starts[1:, None], places, owners.shape[0])
+    width = max(k, int(xp.max(starts[1:] - starts[:-1])))
+    # Short sorts are quicker than one of all the pairs, unless a few long lists pad the rest.
+    is_uneven = n * (width - k) > 4 * count
+    if is_uneven:
+        order = order_by(costs, rows)
+        order = gather(order, xp.argsort(gather(owners, order), stable=True))
+        costs, rows, width = gather(costs, order), gather(rows, order), k
+    places = starts[:-1, None] + arange(width, owners)
+    places = xp.where(places < starts[1:, None], places, count)
     costs, rows = (
-        gather(
-            xp.concat([values, xp.full((1,), fill, dtype=values.dtype, device=rows.device)]), places
-        )
-        for values, fill in ((costs, math.inf), (rows, -1))
+        gather(xp.concat([a, xp.full((1,), fill, dtype=a.dtype, device=a.device)]), places)
+        for a, fill in ((costs, math.inf), (rows, -1))
     )
-    return costs, rows
+    return (costs, rows) if is_uneven else first_by_cost(costs, rows, k)
 
 
-def cheapest(costs: Array, rows: Array, k: int) -> tuple[Array, Array]:
+def first_by_cost(costs: Array, rows: Array, k: int) -> tuple[Array, Array]:
     """The first `k` of each list, by cost and then by row."""
-    order = order_by(costs, rows)[:, : min(k, costs.shape[1])]
+    order = order_by(costs, rows)[:, :k]
     return along(costs, order), along(rows, order)

@@ -1,12 +1,13 @@
 """Magnitudes, and exact sums by group."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from covey.ops import reference
-from covey.ops.arrays import Array, namespace, row_blocks, to_host
+from covey.ops.arrays import Array, block_size, namespace, row_blocks, slices, to_host
 from covey.ops.exact_sums import SumGrid, ValueRange
 from covey.ops.indexing import gather, true_places
 from covey.ops.portable.sizes import is_small
@@ -34,17 +35,19 @@ def move_rows(
     if is_small(32 * n * d):
         return reference.move_rows(sums, grid, X, weights, old, new)
     moved = None if old is None else true_places(old != new)
-    for block in row_blocks(X, n if moved is None else moved.shape[0], d + 1):
-        rows, scales, *groups = (
-            a if a is None else a[block, ...] if moved is None else gather(a, moved[block])
-            for a in (X, weights, old, new)
-        )
-        values = xp.empty((rows.shape[0], d + 1), dtype=xp.float64, device=X.device)
-        values[:, :d], values[:, d] = rows, grid.unit
-        if scales is not None:
-            values *= scales[:, None]
-        _add_parts(sums, grid, values, *groups)
+    size = block_size(X, 64, 2**18) // (d + 1)
+    for block in slices(n if moved is None else moved.shape[0], size):
+        part = partial(_part, block=block, chosen=moved)
+        values = xp.empty((block.stop - block.start, d + 1), dtype=xp.float64, device=X.device)
+        values[:, :d], values[:, d] = part(X), grid.unit
+        if weights is not None:
+            values *= part(weights)[:, None]
+        _add_parts(sums, grid, values, None if old is None else part(old), part(new))
     return sums
+
+
+def _part(array: Array, block: slice, chosen: Array | None) -> Array:
+    return array[block, ...] if chosen is None else gather(array, chosen[block])
 
 
 def _add_parts(sums: Array, grid: SumGrid, values: Array, old: Array | None, new: Array) -> None:

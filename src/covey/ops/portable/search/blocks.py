@@ -85,10 +85,9 @@ class Block:
         rows = gather(flat(self.rows), owners)
         return owners, others, squares_between(self._X, rows, self._targets.X, others)
 
-    def within(self, limit: float, allowed: Array | None = None) -> Array:
-        """Which pairs, of those `allowed`, have an rdist up to `limit`."""
-        xp, near = self._xp, None
-        limits = xp.full(self.rows.shape, limit, dtype=xp.float64, device=self._X.device)
+    def within(self, limits: Array, allowed: Array | None = None) -> Array:
+        """Which pairs, of those `allowed`, are within their query's limit, given by row."""
+        xp, near, limits = self._xp, None, gather(limits, self.rows)
 
         def doubtful(scores: Array, bounds: Bounds) -> Array:
             nonlocal near
@@ -99,5 +98,6 @@ class Block:
 
         pairs = self.select(doubtful)
         near = flat(near)
-        put(near, pairs, self.measure(pairs)[2] <= limit)
+        owners, _, rdists = self.measure(pairs)
+        put(near, pairs, rdists <= gather(flat(limits), owners))
         return xp.reshape(near, (*self.rows.shape[:2], -1))

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from covey.ops import reference
 from covey.ops.arrays import Array, namespace
-from covey.ops.core_distances import CoreNeighbors, by_lists
-from covey.ops.indexing import flat, gather, put
-from covey.ops.portable.recheck import as_lists, cheapest
+from covey.ops.indexing import flat, gather, put, true_places
+from covey.ops.portable.recheck import cheapest, first_by_cost
 from covey.ops.portable.search.blocks import Block, Bounds
-from covey.ops.portable.search.index import SearchIndex, Tiles, index_queries, takes_brute_force
+from covey.ops.portable.search.index import SearchIndex, Tiles, takes_brute_force
 from covey.ops.portable.search.traversal import Dropped, Nodes, traverse
 
 
@@ -22,13 +21,6 @@ def nearest(
     search = Nearest(targets, k, xp.full_like(queries.rows, limit, dtype=xp.float64))
     traverse(search, queries, targets, k, beam=k)
     return search.costs, search.found
-
-
-def core_neighbors(
-    queries: SearchIndex, targets: SearchIndex, k: int, enough: int, weights: Array | None = None
-) -> CoreNeighbors:
-    m = targets.rows.shape[0]
-    return by_lists(nearest, index_queries, queries.X, targets, m, k, enough, weights)
 
 
 class Nearest:
@@ -57,14 +49,17 @@ class Nearest:
         reach, last_rows = gather(self._reach, queries), gather(self._last_rows, queries)
         costs = xp.full((queries.shape[0], k), math.inf, dtype=xp.float64, device=rows.device)
         found = xp.full_like(costs, -1, dtype=xp.int64)
-        for block in blocks:
+        for number, block in enumerate(blocks):
             owners, others, prices = self._candidates(block, xp.reshape(reach, block.rows.shape))
-            counts = (prices <= gather(reach, owners)) & (prices < math.inf)
-            prices, others = xp.where(counts, prices, math.inf), xp.where(counts, others, -1)
-            prices, others = as_lists(owners, queries.shape[0], prices, others)
-            costs, found = cheapest(
-                xp.concat([costs, prices], axis=1), xp.concat([found, others], axis=1), k
-            )
+            counts = _is_within(prices, others, gather(reach, owners), gather(last_rows, owners))
+            kept = true_places(counts & (prices < math.inf))
+            owners, others, prices = (gather(a, kept) for a in (owners, others, prices))
+            more = cheapest(owners, queries.shape[0], prices, others, k)
+            if number:
+                more = first_by_cost(
+                    xp.concat([costs, more[0]], axis=1), xp.concat([found, more[1]], axis=1), k
+                )
+            costs, found = more
             is_tighter = (found[:, -1] >= 0) & _is_within(
                 costs[:, -1], found[:, -1], reach, last_rows
             )

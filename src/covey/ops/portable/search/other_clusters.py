@@ -17,8 +17,7 @@ from covey.ops.portable.search.index import (
     takes_brute_force,
 )
 from covey.ops.portable.search.neighbors import Nearest
-from covey.ops.portable.search.radius import share_one_label
-from covey.ops.portable.search.traversal import Dropped, Nodes, traverse
+from covey.ops.portable.search.traversal import Dropped, Nodes, share_one_label, traverse
 from covey.ops.portable.sums import value_range
 
 

@@ -8,8 +8,16 @@ from covey.ops.arrays import Array, namespace
 from covey.ops.indexing import arange, gather, put, true_places
 from covey.ops.portable.search.blocks import Block
 from covey.ops.portable.search.index import SearchIndex, Tiles, takes_brute_force
-from covey.ops.portable.search.traversal import Dropped, Nodes, box_rdists, traverse
+from covey.ops.portable.search.traversal import (
+    Dropped,
+    Nodes,
+    lie_within,
+    share_one_label,
+    traverse,
+)
 from covey.ops.rounds import joined
+
+_WIDEST_FIRST_BEAM = 512
 
 
 def radius_counts(
@@ -21,10 +29,18 @@ def radius_counts(
 ) -> Array:
     if takes_brute_force(queries, targets):
         return reference.radius_counts(queries, targets, limit, weights, enough)
-    search = _Counts(queries, targets, limit, weights, enough)
-    # With no count to stop at, a narrow beam could finish no query.
-    traverse(search, queries, targets, beam=enough)
-    return namespace(queries.X).clip(search.counts, max=float(enough))
+    xp = namespace(queries.X)
+    limits = xp.full_like(queries.rows, limit, dtype=xp.float64)
+    return xp.clip(counts_within(queries, targets, limits, weights, enough), max=float(enough))
+
+
+def counts_within(
+    queries: SearchIndex, targets: SearchIndex, limits: Array, weights: Array | None, enough: float
+) -> Array:
+    """`radius_counts` with a limit for each row, by row number. Counts may run past `enough`."""
+    search = _Counts(targets, limits, weights, enough)
+    traverse(search, queries, targets, beam=min(enough, _WIDEST_FIRST_BEAM))
+    return search.counts
 
 
 def radius_components(points: SearchIndex, limit: float) -> Array:
@@ -37,29 +53,24 @@ def radius_components(points: SearchIndex, limit: float) -> Array:
 
 class _Counts:
     def __init__(
-        self,
-        queries: SearchIndex,
-        targets: SearchIndex,
-        limit: float,
-        weights: Array | None,
-        enough: float,
+        self, targets: SearchIndex, limits: Array, weights: Array | None, enough: float
     ) -> None:
-        self._xp = xp = namespace(queries.X)
-        self._limit, self._weights, self._enough = limit, weights, enough
+        self._xp = xp = namespace(limits)
+        self._limits, self._weights, self._enough = limits, weights, enough
         self._term = targets.distance.term
         if weights is None:
-            weights = xp.ones(targets.X.shape[0], dtype=xp.float64, device=queries.X.device)
+            weights = xp.ones(targets.X.shape[0], dtype=xp.float64, device=limits.device)
         self._node_weights = targets.tree.sums(weights)
-        self.counts = xp.zeros_like(queries.rows, dtype=xp.float64)
+        self.counts = xp.zeros_like(limits)
         # The weight of the nodes that are wholly inside the radius, by each tile's first query.
         self._inside = xp.zeros_like(self.counts)
 
     def bounds(self, queries: Tiles, nodes: Nodes) -> Array:
-        xp, is_open = self._xp, nodes.gaps <= self._limit
+        xp, limits = self._xp, gather(self._limits, queries.rows)
+        is_open = nodes.gaps <= xp.max(limits, axis=1, keepdims=True)
         if self._term.traits.tight_boxes:
-            low, high = queries.low[:, :, None], queries.high[:, :, None]
-            spans = box_rdists(xp.maximum(nodes.high - low, high - nodes.low), self._term)
-            is_inside, firsts = nodes.is_listed & (spans <= self._limit), queries.rows[:, 0]
+            is_inside = nodes.is_listed & lie_within(limits, queries, nodes, self._term)
+            firsts = queries.rows[:, 0]
             weights = xp.where(
                 is_inside, gather(self._node_weights[nodes.level], nodes.numbers), 0.0
             )
@@ -72,7 +83,7 @@ class _Counts:
         xp = self._xp
         counts = gather(self._inside, rows[:, :1]) + xp.zeros_like(rows, dtype=xp.float64)
         for block in blocks:
-            near = block.within(self._limit)
+            near = block.within(self._limits)
             if self._weights is None:
                 counts += xp.sum(xp.astype(near, xp.int32), axis=2, dtype=xp.float64)
             else:
@@ -97,6 +108,9 @@ class _Components:
     def __init__(self, points: SearchIndex, limit: float) -> None:
         self._xp = namespace(points.X)
         self._points, self._limit, self._n = points, limit, points.X.shape[0]
+        self._limits = self._xp.full(
+            (self._n,), limit, dtype=self._xp.float64, device=points.X.device
+        )
         self._anchor: Array | None = None
         self._relabel(arange(self._n, points.X))
 
@@ -116,7 +130,7 @@ class _Components:
         best = xp.zeros_like(own)
         for block in blocks:
             others = gather(self._ranks, block.others)
-            ranks = xp.astype(block.within(self._limit, others != own[:, :, None]), xp.int32)
+            ranks = xp.astype(block.within(self._limits, others != own[:, :, None]), xp.int32)
             ranks *= others
             best = xp.maximum(best, xp.max(ranks, axis=2))
         put(self._links, rows, self._n - xp.astype(best, xp.int64))
@@ -138,14 +152,3 @@ class _Components:
 
     def widens(self) -> bool:
         return self._is_stalled
-
-
-def share_one_label(
-    labels: Array, least: list[Array], most: list[Array], queries: Tiles, nodes: Nodes
-) -> Array:
-    """Whether a tile and a node have one label in all, given the tree's `extremes` of `labels`."""
-    xp, own = namespace(labels), gather(labels, queries.rows)
-    low, high = (gather(ends[nodes.level], nodes.numbers) for ends in (least, most))
-    return (xp.min(own, axis=1, keepdims=True) == high) & (
-        xp.max(own, axis=1, keepdims=True) == low
-    )

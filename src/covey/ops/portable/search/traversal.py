@@ -96,7 +96,7 @@ def _beam_numbers(X: Array, width: int, count: int) -> int:
 def _near_tiles(
     search: Search, queries: Tiles, targets: SearchIndex, width: int
 ) -> tuple[Array, Array, Dropped]:
-    """For each tile of queries, a padded list of tiles of targets, its length, and what it lacks."""
+    """For each tile of queries, a padded list of target tiles, its length, and what it lacks."""
     xp, tree, n = namespace(queries.rows), targets.tree, queries.rows.shape[0]
     term = targets.distance.term.traits.box_term
     assert term is not None
@@ -108,7 +108,7 @@ def _near_tiles(
     least, first = [xp.full_like(own_low[0, ...], math.inf)], [numbers[:, :1]]
     for level in range(top, -1, -1):
         low, high = (gather(ends[level], numbers, axis=1) for ends in (tree.low, tree.high))
-        gaps = box_rdists(xp.clip(xp.maximum(low - own_high, own_low - high), min=0.0), term)
+        gaps = _box_rdists(xp.clip(xp.maximum(low - own_high, own_low - high), min=0.0), term)
         bounds = search.bounds(queries, Nodes(level, numbers, is_listed, low, high, gaps))
         bounds = xp.where(is_listed, bounds, math.inf)
         lengths = xp.count_nonzero(bounds < math.inf, axis=1)
@@ -116,7 +116,7 @@ def _near_tiles(
         if longest > width:
             # Many boxes touch a tile's own, and of those the nearest to its middle are the best.
             middle = (own_low + own_high) / 2
-            offsets = box_rdists(xp.clip(xp.maximum(low - middle, middle - high), min=0.0), term)
+            offsets = _box_rdists(xp.clip(xp.maximum(low - middle, middle - high), min=0.0), term)
             first_rows = gather(tree.first_rows[level], numbers)
             order = order_by(bounds + offsets / 4, first_rows)
             least.append(along(bounds, order[:, width:]))
@@ -136,7 +136,25 @@ def _near_tiles(
     return numbers, lengths, Dropped(bound, xp.min(first_rows, axis=1))
 
 
-def box_rdists(gaps: Array, term: Term) -> Array:
+def lie_within(limits: Array, queries: Tiles, nodes: Nodes, term: Term) -> Array:
+    """Whether all of a node is within the limit of each query of a tile, under tight boxes."""
+    xp, low, high = namespace(limits), queries.low[:, :, None], queries.high[:, :, None]
+    spans = _box_rdists(xp.maximum(nodes.high - low, high - nodes.low), term)
+    return spans <= xp.min(limits, axis=1, keepdims=True)
+
+
+def share_one_label(
+    labels: Array, least: list[Array], most: list[Array], queries: Tiles, nodes: Nodes
+) -> Array:
+    """Whether a tile and a node have one label in all, given the tree's `extremes` of `labels`."""
+    xp, own = namespace(labels), gather(labels, queries.rows)
+    low, high = (gather(ends[nodes.level], nodes.numbers) for ends in (least, most))
+    return (xp.min(own, axis=1, keepdims=True) == high) & (
+        xp.max(own, axis=1, keepdims=True) == low
+    )
+
+
+def _box_rdists(gaps: Array, term: Term) -> Array:
     """The rdists across `gaps`, by column. They round as rows' rdists do, and so bound those."""
     xp = namespace(gaps)
     return rdists_of(gaps, xp.zeros_like(gaps[:, :1, :1]), Distance(term))
