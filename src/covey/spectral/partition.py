@@ -53,7 +53,7 @@ class Partitioner:
             graph = _graph(built.links, kept.searchsorted(nodes[is_large]), data, kept)
             cut, found, taken = self._cut_large(graph, large, count - large, data)
             ranks += taken - large
-            ranks[rows.to_device(is_large)] = cut
+            ranks[rows.to_device(is_large)] = xp.astype(cut, ranks.dtype)
             found = found._replace(values=xp.concat([ones[: k - taken], found.values]))
             del graph
             labels = gather_components(ranks, k, rows, built.pair)
