@@ -35,8 +35,8 @@ class Backend:
 
 def _tensors_stay():
     """Torch's CPU stands in for a device that neither NumPy nor CuPy can read."""
-    is_on_host = arrays._is_on_host
-    return patch.object(arrays, "_is_on_host", lambda a: not is_torch_array(a) and is_on_host(a))
+    is_on_host = arrays.is_on_host
+    return patch.object(arrays, "is_on_host", lambda a: not is_torch_array(a) and is_on_host(a))
 
 
 def _as_tensor(values):

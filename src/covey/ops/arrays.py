@@ -64,7 +64,7 @@ def to_working_device(array: Array, device: str | None) -> Array:
     if device is None:
         if is_on_cuda(array) and not compat.is_cupy_array(array):
             return _cupy().from_dlpack(array) if gpu_name() else array
-        return to_host(array) if _is_on_host(array) else array
+        return to_host(array) if is_on_host(array) else array
     if device == "cpu":
         return to_host(array)
     cupy = _cupy()
@@ -141,7 +141,7 @@ def row_blocks(like: Array, n: int, numbers_per_row: int) -> Iterator[slice]:
 def block_size(like: Array, bytes_each: int = 64, most_on_host: int = 2**17) -> int:
     """How many items of scratch fit the budget. On the host, blocks that stay in cache are best."""
     size = get_config().memory_budget // bytes_each
-    return min(size, most_on_host) if _is_on_host(like) else size
+    return min(size, most_on_host) if is_on_host(like) else size
 
 
 def slices(n: int, size: int) -> Iterator[slice]:
@@ -188,7 +188,7 @@ def is_on_cuda(array: Array) -> bool:
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
 
 
-def _is_on_host(array: Array) -> bool:
+def is_on_host(array: Array) -> bool:
     if isinstance(array, np.ndarray | np.generic | sparse.sparray):
         return True
     if compat.is_cupy_array(array):

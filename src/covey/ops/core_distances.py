@@ -57,20 +57,20 @@ def by_lists(
     return search(X, max(k, usual_length(n_targets, enough, weights)))
 
 
-def usual_length(n_targets: int, enough: int, weights: Array | None) -> int:
+def usual_length(n_targets: int, enough: float, weights: Array | None) -> int:
     """How long a list must be to reach `enough` weight, if its rows are average ones."""
     if weights is None:
-        return min(enough, n_targets)
+        return math.ceil(min(enough, n_targets))
     xp = namespace(weights)
     return math.ceil(min(enough / float(xp.mean(xp.clip(weights, max=float(enough)))), n_targets))
 
 
-def core_rdists_of(rdists: Array, rows: Array, enough: int, weights: Array | None) -> Array:
+def core_rdists_of(rdists: Array, rows: Array, enough: float, weights: Array | None) -> Array:
     """The rdist at which each sorted list reaches `enough` weight, or infinity."""
     xp = namespace(rdists)
     if weights is None:
         if enough > rdists.shape[1]:
             return xp.full_like(rdists[:, 0], math.inf)
-        return xp.asarray(rdists[:, enough - 1], copy=True)
+        return xp.asarray(rdists[:, math.ceil(enough) - 1], copy=True)
     listed = xp.reshape(xp.take(weights, xp.clip(xp.reshape(rows, (-1,)), min=0)), rows.shape)
     return xp.min(xp.where(xp.cumulative_sum(listed, axis=1) >= enough, rdists, math.inf), axis=1)

@@ -1,26 +1,53 @@
 """The order of a k-d tree's leaves, by one sort for each level of the tree."""
 
+from typing import NamedTuple
+
 from covey.ops.arrays import Array, namespace
 from covey.ops.indexing import along, arange, flat, gather, in_runs
 
+_MOST_COLUMNS = 64  # more than any path from the root can cut
 
-def kd_order(columns: Array, tile: int) -> Array:
-    """An order of the points, given by column, in which runs of `tile` times 2^i are compact.
 
-    Each run is sorted along its longest side, and its halves are the next level's runs. Cuts go by
-    rank, so remote values and unlike units cannot unbalance them.
+class KdOrder(NamedTuple):
+    order: Array  # runs of a tile times 2^i rows are compact
+    cuts: list[tuple[Array, Array]]  # from the root down, each node's column and value
+
+    def tiles_of(self, X: Array) -> Array:
+        """The number of the tile that each of some other rows falls in."""
+        xp = namespace(X)
+        nodes = xp.zeros(X.shape[0], dtype=xp.int64, device=X.device)
+        for columns, values in self.cuts:
+            is_above = along(X, gather(columns, nodes)[:, None])[:, 0] >= gather(values, nodes)
+            nodes = 2 * nodes + xp.astype(is_above, xp.int64)
+        return nodes
+
+
+def kd_order(X: Array, tile: int) -> KdOrder:
+    """Each run of rows is sorted along its longest side, and its halves are the next level's runs.
+
+    Cuts go by rank, so remote values and unlike units cannot unbalance them.
     """
-    xp, n = namespace(columns), columns.shape[1]
-    order = arange(n, columns)
+    xp, (n, d) = namespace(X), X.shape
+    kept, order, cuts = arange(d, X), arange(n, X), []
+    if d > _MOST_COLUMNS:
+        kept = xp.argsort(-_half_sides(X, 0), stable=True)[:_MOST_COLUMNS]
+        X = gather(X, kept, axis=1)
+    columns = xp.reshape(flat(X.T), (-1, n))
     for level in range(((n - 1) // tile).bit_length(), 0, -1):
         size = tile << level
         runs = in_runs(order, size)
-        values = gather(columns, runs, axis=1)
-        # Halved, so that the difference cannot overflow.
-        longest = xp.argmax(xp.max(values, axis=2) / 2 - xp.min(values, axis=2) / 2, axis=0)
-        count = runs.shape[0]
-        keys = gather(xp.reshape(values, (-1, size)), longest * count + arange(count, columns))
+        values, count = gather(columns, runs, axis=1), runs.shape[0]
+        longest = xp.argmax(_half_sides(values, 2), axis=0)
+        keys = gather(xp.reshape(values, (-1, size)), longest * count + arange(count, X))
         if n % size:
             keys[-1, n % size :] = xp.inf  # the padding stays at the end
-        order = flat(along(runs, xp.argsort(keys, axis=1, stable=False)))[:n]
-    return order
+        places = xp.argsort(keys, axis=1, stable=False)
+        order = flat(along(runs, places))[:n]
+        cuts.append((gather(kept, longest), along(keys, places[:, size // 2, None])[:, 0]))
+    return KdOrder(order, cuts)
+
+
+def _half_sides(values: Array, axis: int) -> Array:
+    """Halved, so that the difference cannot overflow."""
+    xp = namespace(values)
+    return xp.max(values, axis=axis) / 2 - xp.min(values, axis=axis) / 2

@@ -8,10 +8,14 @@ from tests.ops.portable.cases import multiplying_in_tf32
 LIBRARIES = [backend for backend in BACKENDS if backend.name != "cpu"]
 
 
-@pytest.fixture(params=[*LIBRARIES, "simulated"], ids=lambda b: getattr(b, "name", b))
-def upload(request, monkeypatch):
-    """Makes the arrays of each library. No input is small enough for brute force."""
+@pytest.fixture(autouse=True)
+def _no_input_is_small(monkeypatch):
     monkeypatch.setattr(sizes, "_FEWEST_TERMS", 0)
+
+
+@pytest.fixture(params=[*LIBRARIES, "simulated"], ids=lambda b: getattr(b, "name", b))
+def upload(request):
+    """Makes the arrays of each library."""
     if request.param == "simulated":
         with mocked_cupy() as cupy, multiplying_in_tf32(cupy.ndarray):
             yield cupy.asarray

@@ -71,6 +71,7 @@ def search_results(X, distance=EUCLIDEAN):
         yield from ops.nearest(points, points, 4)
         yield from ops.nearest(queries, some, 3, near)
         yield from ops.core_neighbors(queries, points, 2, 9, weights)
+        yield ops.core_neighbors(queries, points, 1, 9, weights / 8).core_rdists
         floors, spreads = random.choice([0, near, math.inf], n), random.choice([0.25, 3], n)
         traits = np.arange(n), floors, spreads, random.choice([-1, far, math.inf], n)
         yield from ops.nearest_other_cluster(points, distance, 2, *map(upload, traits))
@@ -91,15 +92,20 @@ def test_centers(upload, kind, d):
     check(center_results(hard_rows(kind, 300, d)), upload)
 
 
-@hard
+@pytest.mark.parametrize(("kind", "d"), [("lattice", 3), ("scattered fills", 11)])
 def test_searches(upload, kind, d):
     check(search_results(hard_rows(kind, 330, d)), upload)
 
 
+@hard
+def test_searches_under_tf32(kind, d):
+    with mocked_cupy() as cupy, multiplying_in_tf32(cupy.ndarray):
+        check(search_results(hard_rows(kind, 640, d)), cupy.asarray)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_deep_trees_and_small_blocks(kind):
-    """A small budget also makes the tiles small, so there are many levels and rounds."""
-    X = hard_rows(kind, 900, 3)
+def test_small_blocks(kind):
+    X = hard_rows(kind, 700, 3)
     check(search_results(X), np.asarray, 2**19)
     check(center_results(hard_rows(kind, 900, 12)), np.asarray, 2**18)
 

@@ -81,13 +81,9 @@ def pairs(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_row_meets_few_others(pairs, kind):
     X = hard_rows(kind, 8000, 2)
-    found = {name: pairs(search, X) // len(X) for name, search in SEARCHES.items()}
+    searches = SEARCHES | ({"light rows": light_half} if kind == "plain" else {})
+    found = {name: pairs(search, X) // len(X) for name, search in searches.items()}
     assert max(found.values()) < len(X) // 6, found
-
-
-def test_light_rows_are_counted_by_whole_nodes(pairs):
-    few, many = (pairs(light_half, hard_rows("plain", n, 2)) for n in (1500, 6000))
-    assert many < 11 * few  # all pairs would be 16 times as many
 
 
 def test_settled_rows_are_skipped(monkeypatch):

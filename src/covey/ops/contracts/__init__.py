@@ -3,7 +3,8 @@
 Rows (`X`, `Y`) are finite, C-ordered float32 or float64, and are never written to. Centers,
 weights and every real result are float64. All the arrays of a call are on one device. Whatever
 arithmetic a backend filters with, its decisions are those of subtract-first float64, with ties
-to the lowest index. No primitive waits for the device unless it says so.
+to the lowest index. No primitive waits for the device unless it says so, except that on all but
+small inputs the portable path waits a few times for each block that fits the memory budget.
 """
 
 from typing import Protocol

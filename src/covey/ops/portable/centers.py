@@ -31,7 +31,7 @@ class Assigner:
         xp, (n, d), k = namespace(X), X.shape, centers.shape[0]
         if k == 1:
             return xp.zeros(n, dtype=xp.int32, device=X.device)
-        if is_small(n * k * d):
+        if is_small(X, n * k * d):
             return reference.nearest_center(X, centers, self._value_range)
         stale = None
         if self._centers is None:

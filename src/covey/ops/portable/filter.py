@@ -91,8 +91,8 @@ class ScoreBounds:
             u = bounds.FLOAT32_ROUNDING if filter.digits == 24 else bounds.HALF_ROUNDING
             g, floor, self._farthest = (d + 8) * bounds.SUM_ROUNDING, 2.0**-50, 2.0**60
             padding = bounds.PADDING
-        slip = xp.sqrt(norms) * (2 * u * (1 + g)) + floor
-        self._error = bounds.Error(u + padding, g, slip, norms * (3 * g * (1 + g)))
+        absolute = xp.sqrt(norms) * (2 * u * (1 + g)) + floor
+        self._error = bounds.ErrorBound(u + padding, g, absolute, norms * (3 * g * (1 + g)))
 
     def distance_above(self, scores: Array) -> Array:
         """No pair with at most this score is farther apart."""

@@ -61,7 +61,7 @@ def distance_sums(
 
 def _products_pay(X: Array, Y: Array, distance: Distance) -> bool:
     n, m = X.shape[0], Y.shape[0]
-    return distance.term == Term.SQUARED and min(n, m) > 1 and not is_small(n * m * X.shape[1])
+    return distance.term == Term.SQUARED and min(n, m) > 1 and not is_small(X, n * m * X.shape[1])
 
 
 def _square_blocks(X: Array, Y: Array) -> Iterator[tuple[slice, slice, Array]]:

@@ -11,7 +11,7 @@ from covey.ops.portable.sizes import is_small
 
 
 def seeder(X: Array, weights: Array | None, first: int, value_range: ValueRange, k: int) -> Seeder:
-    kind = reference.seeder if is_small(16 * X.shape[0] * X.shape[1]) else _FilteredSeeder
+    kind = reference.seeder if is_small(X, 16 * X.shape[0] * X.shape[1]) else _FilteredSeeder
     return kind(X, weights, first, value_range, k)
 
 

@@ -32,7 +32,7 @@ def move_rows(
     sums: Array, grid: SumGrid, X: Array, weights: Array | None, old: Array | None, new: Array
 ) -> Array:
     xp, (n, d) = namespace(X), X.shape
-    if is_small(32 * n * d):
+    if is_small(X, 32 * n * d):
         return reference.move_rows(sums, grid, X, weights, old, new)
     moved = None if old is None else true_places(old != new)
     size = block_size(X, 64, 2**18) // (d + 1)

@@ -33,28 +33,63 @@ def core_neighbors(
 ) -> CoreNeighbors:
     if takes_brute_force(queries, targets):
         return reference.core_neighbors(queries, targets, k, enough, weights)
-    xp, X, m = namespace(queries.X), queries.X, targets.rows.shape[0]
-    length = usual_length(m, enough, weights)
+    found, least = _by_lists(queries, targets, k, enough, weights)
+    cores = found.core_rdists
+    if weights is not None and (short := true_places(cores == math.inf)).shape[0]:
+        some = index_queries(gather(queries.X, short), targets)
+        put(cores, short, _without_light_rows(some, targets, enough, weights))
+    _bisect_the_rest(cores, least, queries, targets, enough, weights)
+    return found
+
+
+def _by_lists(
+    queries: SearchIndex, targets: SearchIndex, k: int, enough: float, weights: Array | None
+) -> tuple[CoreNeighbors, Array]:
+    """Also each list's last rdist. Where a list falls short, its core rdist is infinite."""
+    xp, X, parts = namespace(queries.X), queries.X, []
+    length = usual_length(targets.rows.shape[0], enough, weights)
     length = max(k, length if length <= _LONGEST_LIST else _SHORT_LIST)
-    parts = []
     for block in _blocks(X.shape[0], length):
-        whole = block.stop - block.start == X.shape[0]
-        rdists, rows = nearest(
-            queries if whole else index_queries(X[block, :], targets), targets, length
-        )
+        is_whole = block.stop - block.start == X.shape[0]
+        some = queries if is_whole else index_queries(X[block, :], targets)
+        rdists, rows = nearest(some, targets, length)
         kept = (xp.asarray(a, copy=True) for a in (rdists[:, :k], rows[:, :k], rdists[:, -1]))
         parts.append((*kept, core_rdists_of(rdists, rows, enough, weights)))
     rdists, rows, last, cores = (xp.concat(part) for part in zip(*parts, strict=True))
-    short = true_places(xp.isinf(cores))
-    if (
-        short.shape[0]
-        and (m if weights is None else float(xp.sum(gather(weights, targets.rows)))) >= enough
-    ):
-        bracket = _bracket(
-            index_queries(gather(X, short), targets), targets, gather(last, short), enough, weights
-        )
-        put(cores, short, _within_bracket(gather(X, short), targets, *bracket, enough, weights))
-    return CoreNeighbors(rdists, rows, cores)
+    return CoreNeighbors(rdists, rows, cores), last
+
+
+def _without_light_rows(
+    queries: SearchIndex, targets: SearchIndex, enough: int, weights: Array
+) -> Array:
+    """The core rdists that all the lightest rows together cannot change, and else infinity."""
+    xp, own = namespace(weights), gather(weights, targets.rows)
+    is_heavy = 4 * own.shape[0] * own >= 1
+    heavy = true_places(is_heavy)
+    if heavy.shape[0] in (0, own.shape[0]):
+        return xp.full_like(queries.rows, math.inf, dtype=xp.float64)
+    targets, cores = subset(targets, gather(targets.rows, heavy)), []
+    for weight in (enough, enough - float(xp.sum(xp.where(is_heavy, 0.0, own)))):
+        cores.append(_by_lists(queries, targets, 1, weight, weights)[0].core_rdists)
+    return xp.where(cores[0] == cores[1], cores[0], math.inf)
+
+
+def _bisect_the_rest(
+    cores: Array,
+    least: Array,
+    queries: SearchIndex,
+    targets: SearchIndex,
+    enough: int,
+    weights: Array | None,
+) -> None:
+    """Replace the infinite `cores`, unless all the targets together weigh too little."""
+    xp, rows, short = namespace(least), targets.rows, true_places(cores == math.inf)
+    if not short.shape[0]:
+        return
+    if (rows.shape[0] if weights is None else float(xp.sum(gather(weights, rows)))) >= enough:
+        some = index_queries(gather(queries.X, short), targets)
+        bracket = _bracket(some, targets, gather(least, short), enough, weights)
+        put(cores, short, _within_bracket(some.X, targets, *bracket, enough, weights))
 
 
 def _blocks(n: int, length: int) -> Iterator[slice]:

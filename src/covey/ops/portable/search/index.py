@@ -30,11 +30,10 @@ class Tiles(NamedTuple):
     @classmethod
     def of(cls, X: Array, rows: Array, size: int) -> "Tiles":
         xp = namespace(X)
-        columns = xp.reshape(flat(gather(X, rows).T), (X.shape[1], -1))
-        order = in_runs(kd_order(columns, size), size)
-        values = gather(columns, order, axis=1)
+        rows = in_runs(gather(rows, kd_order(gather(X, rows), size).order), size)
+        values = xp.reshape(flat(gather(X, flat(rows)).T), (-1, *rows.shape))
         low, high = (xp.astype(end(values, axis=2), xp.float64) for end in (xp.min, xp.max))
-        return cls(gather(rows, order), values, low, high)
+        return cls(rows, values, low, high)
 
     def take(self, tiles: Array) -> "Tiles":
         return Tiles(gather(self.rows, tiles), *(gather(a, tiles, axis=1) for a in self[1:]))
@@ -123,4 +122,8 @@ def _is_whole(points: SearchIndex) -> bool:
 def takes_brute_force(queries: SearchIndex, targets: SearchIndex) -> bool:
     """Whether boxes bound nothing under the metric, or would not repay their building."""
     n, m, d = queries.rows.shape[0], targets.rows.shape[0], queries.X.shape[1]
-    return targets.distance.term.traits.box_term is None or n < 4 or is_small(n * m * (d + 4))
+    return (
+        targets.distance.term.traits.box_term is None
+        or n < 4
+        or is_small(queries.X, n * m * (d + 4))
+    )
