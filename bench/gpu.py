@@ -21,7 +21,7 @@ SECONDS = 290
 # Most telling first. Each is a function of a module in `gpu_stages`.
 STAGES = {
     "smoke": "checks",
-    "trials": "checks",
+    "self_checks": "checks",
     "agreement": "checks",
     "estimators": "checks",
     "suite": "checks",

@@ -4,7 +4,7 @@ import pytest
 
 from covey.ops.arrays import gpu_name
 
-collect_ignore_glob = [] if find_spec("triton") else ["test_*.py"]
+collect_ignore_glob = [] if find_spec("triton") else ["*/test_*.py"]
 
 _INTERPRETER = pytest.param("interpreter", marks=pytest.mark.cuda_offline)
 

@@ -1,7 +1,7 @@
 """A Dask array as a source: each block is computed where its chunk is.
 
-A block's notes stay in its worker's process. They only save work, so a task that moves to another
-worker, or is run again after a failure, gives the same result without them.
+A block's cache stays in its worker's process. It only saves work, so a task that moves to another
+worker, or is run again after a failure, gives the same result without it.
 """
 
 import uuid
@@ -74,7 +74,7 @@ class Cluster:
             self._client.run(_forget, self._name, on_error="ignore")
 
     def tasks(self, *job: Any) -> list[Any]:
-        """`map`, not yet run. These tasks may run long after the fit, so they leave no notes."""
+        """`map`, not yet run. These tasks may run long after the fit, so they cache nothing."""
         return self._tasks(None, *job)
 
     def _tasks(

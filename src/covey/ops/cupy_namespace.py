@@ -1,4 +1,4 @@
-"""array-api-compat's namespace for CuPy, less two stand-ins that suit a GPU badly."""
+"""array-api-compat's namespace for CuPy, without two wrappers that are slow on a GPU."""
 
 from functools import cache
 from types import ModuleType
@@ -8,13 +8,13 @@ from typing import Any
 @cache
 def tuned(xp: ModuleType) -> ModuleType:
     def clip(x: Any, min: Any = None, max: Any = None) -> Any:
-        # The stand-in assigns through masks, and each one waits for the device.
+        # The wrapper assigns through masks, and each one waits for the device.
         clipped = x if min is None else xp.maximum(x, min)
         clipped = clipped if max is None else xp.minimum(clipped, max)
         return clipped.astype(x.dtype, copy=clipped is x)
 
     def vecdot(x: Any, y: Any, axis: int = -1) -> Any:
-        # The stand-in asks cuBLAS for a matrix product for each row.
+        # The wrapper asks cuBLAS for a matrix product for each row.
         return xp.sum(x * y, axis=axis)
 
     changed = ModuleType(xp.__name__)

@@ -37,7 +37,7 @@ def mocked_cupy():
 
 @contextmanager
 def _uncounted():
-    """A trial runs once in a process, so it is no part of what a fit asks for."""
+    """A check runs once in a process, so it is no part of what a fit asks for."""
     before = mock_cupy.counts.copy()
     try:
         yield
@@ -48,35 +48,35 @@ def _uncounted():
 
 @cache
 @_uncounted()
-def variants_of(trial):
-    """The variants that a trial launches. Only those with no settings need to run to find them."""
+def variants_of(check):
+    """The variants that a check launches. Only those with no settings need to run to find them."""
     launched = {}
 
     def record(variant, device):
         launched[variant] = None
-        return partial(interpreter.run, variant) if not trial.settings else lambda *arguments: None
+        return partial(interpreter.run, variant) if not check.settings else lambda *arguments: None
 
     with (
         mocked_cupy() as cupy,
-        patch.object(mock_cupy, "POISON", not trial.settings),
+        patch.object(mock_cupy, "POISON", not check.settings),
         patch.object(launch, "load", record),
     ):
-        trial.results(self_check.kernels, cupy.asarray)
+        check.results(self_check.kernels, cupy.asarray)
     return list(launched)
 
 
 @cache
-def is_in_a_trial(variant):
-    return any(variant in variants_of(trial) for trial in self_check.every_trial())
+def is_self_checked(variant):
+    return any(variant in variants_of(check) for check in self_check.every_check())
 
 
 def every_variant():
-    return list({v: None for trial in self_check.every_trial() for v in variants_of(trial)})
+    return list({v: None for check in self_check.every_check() for v in variants_of(check)})
 
 
 @cache
 def _backend():
-    """One backend for the whole process, so that each trial runs only once."""
+    """One backend for the whole process, so that each check runs only once."""
     return cuda._backend_on.__wrapped__(0)
 
 
@@ -85,7 +85,7 @@ def simulated_gpu(rehearsing=False):
     """The mock CuPy, on which kernels run in the interpreter. A rehearsal may try new variants."""
 
     def load(variant, device):
-        assert rehearsing or is_in_a_trial(variant), f"No trial launches {variant}."
+        assert rehearsing or is_self_checked(variant), f"No check launches {variant}."
         assert device == mock_cupy.Device().id, "A kernel belongs to the current device."
         mock_runtime.timeline.append(repr(variant.kernel))
         mock_cupy.counts["launches"] += 1
@@ -97,7 +97,7 @@ def simulated_gpu(rehearsing=False):
     with (
         mocked_cupy() as cupy,
         patch.object(launch, "load", load),
-        patch.object(self_check.Trial, "check", _uncounted()(self_check.Trial.check)),
+        patch.object(self_check.SelfCheck, "verify", _uncounted()(self_check.SelfCheck.verify)),
         patch.object(cuda, "_backend_on", lambda device: backend),
     ):
         yield cupy

@@ -1,6 +1,7 @@
 """The rows of a Dask array regrouped into cells, and the work on one cell or a pair of them.
 
-In few dimensions the cells are boxes of space, and a cell meets only the rim of its neighbors.
+In few dimensions the cells are boxes of space, and a cell is compared only with the rows of
+other cells that lie near it (its halo).
 In many dimensions boxes would all touch, so the cells are simply the chunks.
 """
 
@@ -14,6 +15,7 @@ from covey.data import Rows
 from covey.density.border import label_by_nearest
 from covey.distances.metric import Metric
 from covey.ops import Array, Term, ValueRange, namespace, to_host
+from covey.ops.contracts import SearchIndex
 
 
 class Cell(NamedTuple):
@@ -39,11 +41,11 @@ class Reach(NamedTuple):
     def width(self) -> float:
         """No neighbors differ by more than this in any one column."""
         term = self.metric.distance.term
-        if term in (Term.ABSOLUTE, Term.MAXIMUM, Term.POWER, Term.SQUARED):
+        if term.traits.box_term in (Term.ABSOLUTE, Term.MAXIMUM, Term.SQUARED):
             return (math.sqrt(self.limit) if term == Term.SQUARED else self.limit) * (1 + 1e-9)
         return math.inf
 
-    def build_index(self, cell: Cell) -> Any:
+    def build_index(self, cell: Cell) -> SearchIndex:
         return cell.rows.ops.build_index(cell.rows.X, self.metric.distance, self.value_range)
 
 
@@ -96,7 +98,7 @@ def box_of(cell: Cell | None) -> np.ndarray | None:
     return to_host(xp.stack([xp.min(X, axis=0), xp.max(X, axis=0)])).astype(float)
 
 
-def rim(cell: Cell | None, box: np.ndarray, reach: Reach) -> Cell | None:
+def halo(cell: Cell | None, box: np.ndarray, reach: Reach) -> Cell | None:
     """The rows of a cell that may have a neighbor in `box`."""
     if cell is None:
         return None
@@ -113,7 +115,7 @@ def count_in(
     counts = xp.zeros_like(cell.ids, dtype=xp.float64) if counts is None else counts
     box = box_of(other)
     own = cell._replace(labels=cell.rows.arange(cell.rows.n)).where(counts < enough)
-    if other is None or box is None or (own := rim(own, box, reach)) is None:
+    if other is None or box is None or (own := halo(own, box, reach)) is None:
         return counts
     targets = reach.build_index(other)
     queries = targets if other is cell else ops.index_queries(own.rows.X, targets)

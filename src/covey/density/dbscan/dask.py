@@ -1,11 +1,11 @@
 """DBSCAN on a Dask array: the same three searches, between pairs of cells on the workers.
 
-The client sees a small sample, each cell's box, and the labels that meet between cells.
+The client sees a small sample, each cell's box, and the pairs of labels to merge across cells.
 """
 
 import itertools
 from operator import getitem
-from typing import Any, cast
+from typing import Any
 
 import dask
 import dask.array
@@ -56,21 +56,24 @@ def _label(rows: Blocks, reach: Reach, min_samples: int) -> Array:
         [int(b) for b in np.flatnonzero(gap <= reach.width) if b != a] for a, gap in enumerate(gaps)
     ]
 
-    def rim(of: Any, b: int, a: int) -> Any:
-        return task(cells.rim, box=boxes[a], reach=reach)(of[b])
+    def halo(of: Any, b: int, a: int) -> Any:
+        return task(cells.halo, box=boxes[a], reach=reach)(of[b])
 
     count = task(cells.count_in, reach=reach, enough=min_samples)
     cored = []
     for a, cell in enumerate(own):
         counts = task(_count_own, reach=reach, enough=min_samples)(cell)
         for b in near[a]:
-            counts = count(counts, cell, rim(own, b, a))
+            counts = count(counts, cell, halo(own, b, a))
         cored.append(task(cells.label_cores, reach=reach, enough=min_samples)(cell, counts))
     cored = kept_on_workers(cored)
 
     link = task(cells.links, reach=reach)
     pairs = [
-        link(rim(cored, a, b), rim(cored, b, a)) for a in range(len(own)) for b in near[a] if a < b
+        link(halo(cored, a, b), halo(cored, b, a))
+        for a in range(len(own))
+        for b in near[a]
+        if a < b
     ]
     roots, pairs = dask.compute(list(map(task(_roots), cored)), pairs)
     finish = task(_finish, numbering=_number_clusters(roots, pairs), reach=reach)
@@ -78,8 +81,8 @@ def _label(rows: Blocks, reach: Reach, min_samples: int) -> Array:
     results = []
     for a, cell in enumerate(cored):
         queries = task(cells.labeled, wanted=False)(cell)
-        rivals = _nearest_among(queries, [cell, *(rim(cored, b, a) for b in near[a])], reach)
-        results.append(finish(cell, rivals))
+        candidates = _nearest_among(queries, [cell, *(halo(cored, b, a) for b in near[a])], reach)
+        results.append(finish(cell, candidates))
     return _by_chunk(rows, results)
 
 
@@ -88,7 +91,8 @@ def predict_partitioned(
 ) -> Array:
     """The label of each query's nearest core, where the cores' `values` are a Dask array."""
     with read_rows(values, job=Job.SEARCHES, in_blocks=True) as data:
-        cores = cast(Blocks, metric.transform(data))
+        cores = metric.transform(data)
+        assert isinstance(cores, Blocks)
         reach = Reach(metric, limit, cores.value_range.including(queries.value_range))
         labels = labels.rechunk((tuple(np.diff([*cores.firsts, cores.n]).tolist()),)).to_delayed()
         own = list(map(task(_with_labels), cores.tasks(cells.as_cell), labels))
@@ -123,10 +127,10 @@ def _by_space(rows: Blocks, chunks: list[Any]) -> list[Any]:
 
 def _nearest_among(queries: Any, others: list[Any], reach: Reach) -> Any:
     """The cores that are nearest to some query. No task ever holds more than two cells of them."""
-    rivals = None
+    candidates = None
     for other in others:
-        rivals = task(cells.nearest_cores, reach=reach)(queries, rivals, other)
-    return rivals
+        candidates = task(cells.nearest_cores, reach=reach)(queries, candidates, other)
+    return candidates
 
 
 def _number_clusters(roots: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -166,14 +170,14 @@ def _with_labels(cell: Cell, labels: Array) -> Cell:
 
 
 def _finish(
-    cell: Cell, rivals: Cell | None, numbering: tuple[np.ndarray, ...], reach: Reach
+    cell: Cell, candidates: Cell | None, numbering: tuple[np.ndarray, ...], reach: Reach
 ) -> Array:
     """Each row's id, cluster and whether it is a core."""
     xp, is_core = cell.rows.xp, cell.labels >= 0
     roots, numbers = map(cell.rows.to_device, numbering)
     labels = xp.asarray(cell.labels, copy=True)
     if (queries := cell.where(~is_core)) is not None:
-        labels[~is_core] = cells.nearest_labels(queries, rivals, reach)
+        labels[~is_core] = cells.nearest_labels(queries, candidates, reach)
     found = labels >= 0
     labels[found] = numbers[xp.searchsorted(roots, labels[found])]
     return xp.stack([cell.ids, labels, xp.astype(is_core, xp.int64)], axis=1)

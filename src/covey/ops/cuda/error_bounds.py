@@ -4,7 +4,7 @@ Rows are centered, scaled into float16's range and rounded. Let x and y be two r
 and R = |x - y|, and let D be the true distance in the same units. Since |y| <= s + R:
 
 - Rounding moved each row by at most u times its length, plus a small floor. So D is within
-  ``u R + slip`` of R, where ``slip = 2 u s + floor``.
+  ``u R + absolute`` of R, where ``absolute = 2 u s + floor``.
 - A score ``|x|^2 + |y|^2 - 2 x.y`` from exact products and float32 sums, even truncated ones in any
   order, is within ``g (|x|^2 + |y|^2) <= 2 g R^2 + 3 g s^2`` of R^2, with g = (d + 128) 2^-22. The
   128 covers index bits that are packed into a score. A subtract-first score has no s^2 term.
@@ -25,13 +25,13 @@ from covey.ops.exact_sums import ValueRange
 WIDE = 8
 
 
-class Error(NamedTuple):
+class ErrorBound(NamedTuple):
     """The error bound of each of some rows, against any other row."""
 
-    u: tensor
-    g: tensor
-    slip: tensor
-    noise: tensor
+    u: tensor  # relative, in a distance, from rounding the rows
+    g: tensor  # relative, in a score, from float32 sums
+    absolute: tensor  # in a distance
+    cancellation: tensor  # absolute, in a score: the s^2 term
 
 
 def scale_for(value_range: ValueRange) -> float:
@@ -40,7 +40,7 @@ def scale_for(value_range: ValueRange) -> float:
 
 
 @triton.jit
-def error_of(norms: tensor, d: tensor, floor: tensor, PRODUCTS: constexpr) -> Error:
+def error_bound(norms: tensor, d: tensor, floor: tensor, PRODUCTS: constexpr) -> ErrorBound:
     """The bound for rows with these squared lengths, in float16 `PRODUCTS` or float32 differences.
 
     `floor` is any earlier rounding of the two rows, as a length.
@@ -50,40 +50,42 @@ def error_of(norms: tensor, d: tensor, floor: tensor, PRODUCTS: constexpr) -> Er
     if PRODUCTS:
         u = tl.full((), 1.01 * 2.0**-11, tl.float32)
         floor += tl.sqrt(columns) * 2.0**-23  # subnormal float16 has steps of 2^-24
-        noise = 3 * g * norms * (1 + g)
+        cancellation = 3 * g * norms * (1 + g)
     else:
         u = tl.full((), 2.0**-22, tl.float32)
-        floor += 2.0**-56  # squares below this one's may underflow
-        noise = tl.zeros_like(norms)
-    return Error(u + 2.0**-19, g, 2 * u * tl.sqrt(norms) * (1 + g) + floor, noise)
+        floor += 2.0**-56  # the squares of shorter distances may underflow
+        cancellation = tl.zeros_like(norms)
+    return ErrorBound(u + 2.0**-19, g, 2 * u * tl.sqrt(norms) * (1 + g) + floor, cancellation)
 
 
 @triton.jit
-def distance_above(score: tensor, error: Error) -> tensor:
+def distance_above(score: tensor, error: ErrorBound) -> tensor:
     """No pair with at most this score is farther apart."""
-    rounded = tl.sqrt(tl.maximum(score + error.noise, 0.0) / (1 - 2 * error.g))
-    return rounded * (1 + error.u) + error.slip
+    rounded = tl.sqrt(tl.maximum(score + error.cancellation, 0.0) / (1 - 2 * error.g))
+    return rounded * (1 + error.u) + error.absolute
 
 
 @triton.jit
-def distance_below(score: tensor, error: Error) -> tensor:
+def distance_below(score: tensor, error: ErrorBound) -> tensor:
     """No pair with at least this score is nearer."""
-    rounded = tl.sqrt(tl.maximum(score - error.noise, 0.0) / (1 + 2 * error.g))
-    return rounded * (1 - error.u) - error.slip
+    rounded = tl.sqrt(tl.maximum(score - error.cancellation, 0.0) / (1 + 2 * error.g))
+    return rounded * (1 - error.u) - error.absolute
 
 
 @triton.jit
-def score_above(distance: tensor, error: Error) -> tensor:
+def score_above(distance: tensor, error: ErrorBound) -> tensor:
     """No pair within this distance scores more."""
-    rounded = (distance + error.slip) / (1 - error.u)
-    return rounded * rounded * (1 + 2 * error.g) + error.noise
+    rounded = (distance + error.absolute) / (1 - error.u)
+    return rounded * rounded * (1 + 2 * error.g) + error.cancellation
 
 
 @triton.jit
-def score_below(distance: tensor, error: Error) -> tensor:
+def score_below(distance: tensor, error: ErrorBound) -> tensor:
     """Any pair that scores less is within this distance."""
-    rounded = (distance - error.slip) / (1 + error.u)
-    return tl.where(rounded > 0, rounded * rounded * (1 - 2 * error.g) - error.noise, -float("inf"))
+    rounded = (distance - error.absolute) / (1 + error.u)
+    return tl.where(
+        rounded > 0, rounded * rounded * (1 - 2 * error.g) - error.cancellation, -float("inf")
+    )
 
 
 @triton.jit

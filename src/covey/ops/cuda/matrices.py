@@ -1,16 +1,17 @@
 """Distances of all pairs, stored or summed by group."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
+from numpy.typing import DTypeLike
 from triton.language import constexpr, tensor
 from triton.language.extra import libdevice
 
 from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.reductions import block_range
-from covey.ops.cuda.runtime.launch import Fixed, Kernel, blocks_of
-from covey.ops.cuda.terms import COSTLY_TERMS, fold
+from covey.ops.cuda.runtime.launch import Constant, Fixed, Kernel, blocks_of
+from covey.ops.cuda.terms import compute_rdists
 from covey.ops.distance import Distance, Finish, Term
 
 _NONE, _ARC = constexpr(Finish.NONE.value), constexpr(Finish.ARC.value)
@@ -19,19 +20,19 @@ ACROSS = constexpr(128)
 
 
 class Pairs(NamedTuple):
-    X: Any  # float64, one column after another
-    Y: Any
+    X: Array  # float64, one column after another
+    Y: Array
     n: int
     m: int
     d: int
     p: float
     finish: int
     divisor: float
-    term: Any
-    depth: Any
+    term: Constant
+    depth: Constant  # the rows that a thread takes at once
 
 
-def pairwise(X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
+def pairwise(X: Array, Y: Array, distance: Distance, dtype: DTypeLike) -> Array:
     xp, pairs = namespace(X), pairs_of(X, Y, distance)
     result = xp.empty((pairs.n, pairs.m), dtype=dtype)
     programs = blocks_of(pairs.n, pairs.depth.value) * blocks_of(pairs.m, ACROSS.value)
@@ -45,17 +46,27 @@ def distance_sums(
     xp, pairs, groups = namespace(X), pairs_of(X, Y, distance), starts.shape[0] - 1
     weights = xp.ones(pairs.m, dtype=xp.float64) if weights is None else weights
     result = xp.empty((pairs.n, groups), dtype=xp.float64)
-    given = contiguous(starts, xp.int64), groups, contiguous(weights, xp.float64)
-    _distance_sums(blocks_of(pairs.n, ACROSS.value) * groups, pairs, *given, result)
+    starts, weights = contiguous(starts, xp.int64), contiguous(weights, xp.float64)
+    _distance_sums(
+        blocks_of(pairs.n, ACROSS.value) * groups, pairs, starts, groups, weights, result
+    )
     return result
 
 
 def pairs_of(X: Array, Y: Array, distance: Distance) -> Pairs:
-    float64, (term, finish, divisor, p) = namespace(X).float64, distance
-    depth = 16 if term == Term.SQUARED else 1 if term in COSTLY_TERMS else 4
+    float64, term = namespace(X).float64, distance.term
+    depth = 16 if term == Term.SQUARED else 1 if term.traits.costly else 4
     return Pairs(
-        *(contiguous(X.T, float64), contiguous(Y.T, float64), X.shape[0], Y.shape[0], X.shape[1]),
-        *(float(p), finish.value, float(divisor), Fixed(term.value), Fixed(depth)),
+        X=contiguous(X.T, float64),
+        Y=contiguous(Y.T, float64),
+        n=X.shape[0],
+        m=Y.shape[0],
+        d=X.shape[1],
+        p=float(distance.p),
+        finish=distance.finish.value,
+        divisor=float(distance.divisor),
+        term=Fixed(term.value),
+        depth=Fixed(depth),
     )
 
 
@@ -93,7 +104,7 @@ def _distance_sums(
 @triton.jit
 def tile_distances(pairs: Pairs, rows: tensor, others: tensor) -> tensor:
     x, y = pairs.X + tl.minimum(rows, pairs.n - 1), pairs.Y + tl.minimum(others, pairs.m - 1)
-    values = fold(x, pairs.n, y, pairs.m, pairs.d, pairs.p, pairs.term)
+    values = compute_rdists(x, pairs.n, y, pairs.m, pairs.d, pairs.p, pairs.term)
     if pairs.finish != _NONE:
         values = tl.sqrt(values)
     if pairs.finish == _ARC:

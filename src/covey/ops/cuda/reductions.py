@@ -1,4 +1,4 @@
-"""Small steps that many kernels share."""
+"""Reductions and list building that many kernels share."""
 
 import triton
 import triton.language as tl

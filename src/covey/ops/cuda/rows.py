@@ -1,6 +1,6 @@
 """Single passes over the rows: magnitudes, distances to given centers, and exact sums."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton.language as tl
 from triton.language import constexpr, tensor
@@ -8,20 +8,20 @@ from triton.language import constexpr, tensor
 from covey.config import get_config
 from covey.ops.arrays import Array, contiguous, namespace, to_host
 from covey.ops.cuda.reductions import INFINITY, append, block_range
-from covey.ops.cuda.runtime.launch import MOST_PROGRAMS, Fixed, Kernel, blocks_of
+from covey.ops.cuda.runtime.launch import MAX_PROGRAMS, Kernel, blocks_of
 from covey.ops.cuda.terms import row_squares
 from covey.ops.exact_sums import SumGrid, ValueRange
 
 _BLOCK = constexpr(1024)
-_PAIRED_ROWS = 128
+_PAIRED_ROWS = constexpr(128)
 # Copies of the sums spread the atomic adds, but all of them should stay in the L2 cache.
-_MOST_COPIES, _COPIES_BYTES, _ROWS_PER_COPY = 256, 16 * 2**20, 64
+_MAX_COPIES, _COPIES_BYTES, _ROWS_PER_COPY = 256, 16 * 2**20, 64
 
 
 def value_range(X: Array) -> ValueRange:
     xp = namespace(X)
     blocks = blocks_of(X.size, _BLOCK.value)
-    found = xp.empty((min(blocks, MOST_PROGRAMS), 2), dtype=X.dtype)
+    found = xp.empty((min(blocks, MAX_PROGRAMS), 2), dtype=X.dtype)
     _value_range(found.shape[0], contiguous(X, X.dtype), *X.shape, found)
     largest, smallest = to_host(found).T
     return ValueRange(
@@ -46,22 +46,16 @@ def _value_range(X: tensor, n: tensor, d: tensor, found: tensor) -> None:
 def paired_squares(X: Array, centers: Array, labels: Array) -> Array:
     xp, (n, d) = namespace(X), X.shape
     result = xp.empty(n, dtype=xp.float64)
-    given = X, contiguous(centers, xp.float64), contiguous(labels, xp.int32)
-    _paired_squares(blocks_of(n, _PAIRED_ROWS), *given, result, n, d, Fixed(_PAIRED_ROWS))
+    centers, labels = contiguous(centers, xp.float64), contiguous(labels, xp.int32)
+    _paired_squares(blocks_of(n, _PAIRED_ROWS.value), X, centers, labels, result, n, d)
     return result
 
 
 @Kernel
 def _paired_squares(
-    X: tensor,
-    centers: tensor,
-    labels: tensor,
-    result: tensor,
-    n: tensor,
-    d: tensor,
-    ROWS: constexpr,
+    X: tensor, centers: tensor, labels: tensor, result: tensor, n: tensor, d: tensor
 ) -> None:
-    rows = block_range(tl.program_id(0), ROWS)
+    rows = block_range(tl.program_id(0), _PAIRED_ROWS)
     own = tl.load(labels + rows, rows < n, 0).to(tl.int64)
     tl.store(result + rows, row_squares(X + rows * d, centers + own * d, d, rows < n), rows < n)
 
@@ -79,9 +73,9 @@ class _Grid(NamedTuple):
 class _Moves(NamedTuple):
     """The rows that change group, and the groups that they leave."""
 
-    rows: Any
-    length: Any
-    old: Any
+    rows: Array
+    length: Array
+    old: Array
 
 
 def move_rows(
@@ -93,12 +87,12 @@ def move_rows(
         moves = _Moves(xp.empty(n, dtype=xp.int32), xp.zeros(1, dtype=xp.int32), old)
         _list_moves(blocks_of(n, _BLOCK.value), moves, new, n)
     room = min(_COPIES_BYTES, get_config().memory_budget) // sums.nbytes
-    n_copies = max(1, min(_MOST_COPIES, room, n // (k * _ROWS_PER_COPY)))
+    n_copies = max(1, min(_MAX_COPIES, room, n // (k * _ROWS_PER_COPY)))
     copies = sums if n_copies == 1 else xp.zeros((n_copies, *sums.shape), dtype=xp.float64)
     first, last = grid.rounders[0], grid.rounders[-1]
     steps = _Grid(parts, first, grid.rounders[min(1, parts - 1)] / first, last, grid.unit)
     batch = max(1, _BLOCK.value // (d + 1))
-    programs = min(blocks_of(n, batch), MOST_PROGRAMS)
+    programs = min(blocks_of(n, batch), MAX_PROGRAMS)
     _move_rows(programs, copies, n_copies, steps, X, weights, moves, new, n, d, k, batch, warps=8)
     return sums if n_copies == 1 else sums + xp.sum(copies, axis=0)
 

@@ -1,6 +1,6 @@
-"""Sparse times dense. A program walks the entries of a few rows in step, for a few columns."""
+"""Sparse times dense. Each program computes a few rows and a few columns of the product."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton.language as tl
 from triton.language import constexpr, tensor
@@ -14,9 +14,9 @@ _ROWS, _COLUMNS = constexpr(32), constexpr(COLUMN_STEP)
 
 
 class Matrix(NamedTuple):
-    starts: Any
-    columns: Any
-    entries: Any
+    starts: Array
+    columns: Array
+    entries: Array
 
 
 def sparse_matrix(starts: Array, columns: Array, values: Array) -> Matrix:

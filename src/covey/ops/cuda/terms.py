@@ -1,4 +1,4 @@
-"""Rdists in subtract-first float64, added in the order that the portable path adds them."""
+"""Reduced distances (rdists) in subtract-first float64, summed in the portable path's order."""
 
 import triton
 import triton.language as tl
@@ -17,9 +17,6 @@ JENSEN_SHANNON = constexpr(Term.JENSEN_SHANNON.value)
 _CLOSE_SHARE, _CLOSE_SERIES = constexpr(CLOSE_SHARE), constexpr(CLOSE_SERIES)
 _CLOSE_TERMS = constexpr(len(CLOSE_SERIES))
 
-# Logarithms and powers are long routines, so a thread takes fewer pairs of these terms.
-COSTLY_TERMS = (Term.POWER, Term.JENSEN_SHANNON)
-
 
 @triton.jit
 def add_gap(total: tensor, gap: tensor, TERM: constexpr) -> tensor:
@@ -30,13 +27,15 @@ def add_gap(total: tensor, gap: tensor, TERM: constexpr) -> tensor:
         total = tl.maximum(total, tl.abs(gap))
     elif TERM == UNEQUAL:
         total += tl.where(gap != 0, 1.0, 0.0)
-    else:
+    elif TERM == ABSOLUTE or TERM == JACCARD:  # noqa: SIM109
         total += tl.abs(gap)
+    else:
+        tl.static_assert(False, "The CUDA kernels do not know this term.")
     return total
 
 
 @triton.jit
-def fold(
+def compute_rdists(
     x: tensor, x_step: tensor, y: tensor, y_step: tensor, d: tensor, p: tensor, TERM: constexpr
 ) -> tensor:
     """The rdists between the float64 rows at `x` and at `y`, pointers that broadcast together.
@@ -77,7 +76,7 @@ def fold(
 def row_squares(x: tensor, y: tensor, d: tensor, live: tensor) -> tensor:
     """The squared distances between the C-ordered rows at the pointers `x` and `y`, pair by pair.
 
-    Eight lanes read whole memory sectors, and give the bits of the portable sum.
+    Eight partial sums keep the loads coalesced, and match the other backends' order of addition.
     """
     lanes = tl.arange(0, 8)[None, :]
     whole = d - d % 8
@@ -104,12 +103,12 @@ def _divergence(a: tensor, b: tensor) -> tensor:
     series = tl.zeros_like(share)
     for term in tl.static_range(_CLOSE_TERMS):
         series = series * share + _CLOSE_SERIES[term]
-    far = _toward_mean(a, b) + _toward_mean(b, a)
+    far = _relative_entropy(a, b) + _relative_entropy(b, a)
     return tl.where(share < _CLOSE_SHARE, (a + b) * share * series, far)
 
 
 @triton.jit
-def _toward_mean(a: tensor, b: tensor) -> tensor:
+def _relative_entropy(a: tensor, b: tensor) -> tensor:
     return a * tl.log(tl.where(a > 0, 2 * a / _or_one(a + b), 1.0))
 
 

@@ -65,7 +65,7 @@ class CovarianceType:
             return scales
         # With a unit diagonal, the columns' units cannot sway the choice of pivots.
         lower = _cholesky(covariances * scales[..., None] * scales[..., None, :], COLLAPSED)
-        return xp.triu(_turned(xp.linalg.inv(lower))) * scales[..., None]
+        return xp.triu(_transposed(xp.linalg.inv(lower))) * scales[..., None]
 
     def factors_of_precisions(self, precisions: Array) -> Array:
         """The factors of a user's `precisions_init`."""
@@ -75,14 +75,14 @@ class CovarianceType:
         if self.is_diagonal:
             return xp.sqrt(precisions)
         roots = xp.sqrt(self.variances(precisions))
-        skew = xp.abs(precisions - _turned(precisions)) / roots[..., None] / roots[..., None, :]
+        skew = xp.abs(precisions - _transposed(precisions)) / roots[..., None] / roots[..., None, :]
         lower = _cholesky(xp.flip(precisions, axis=(-2, -1)), wrong)
         if not bool(xp.all((skew < 1e-5) & xp.isfinite(lower))):
             raise ValueError(wrong)
         return xp.flip(lower, axis=(-2, -1))
 
     def precisions(self, factors: Array) -> Array:
-        return factors * factors if self.is_diagonal else factors @ _turned(factors)
+        return factors * factors if self.is_diagonal else factors @ _transposed(factors)
 
     def gaussians(self, weights: Array, means: Array, factors: Array) -> Gaussians:
         xp, d = namespace(means), means.shape[1]
@@ -101,7 +101,7 @@ class CovarianceType:
         return noise * own**0.5 if self.is_diagonal else noise @ _cholesky(own, COLLAPSED).T
 
 
-def _turned(matrices: Array) -> Array:
+def _transposed(matrices: Array) -> Array:
     return namespace(matrices).matrix_transpose(matrices)
 
 

@@ -1,46 +1,48 @@
 """Rounded copies of rows and centers, and the scores between them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, namespace
-from covey.ops.cuda.error_bounds import WIDE, Error, error_of
+from covey.ops.cuda.error_bounds import WIDE, ErrorBound, error_bound
 from covey.ops.cuda.reductions import block_range
-from covey.ops.cuda.runtime.launch import Aligned, Fixed, Kernel, blocks_of
+from covey.ops.cuda.runtime.launch import Aligned, AlignedArray, Fixed, Kernel, blocks_of
 
 # The rows that pad the centers to whole tiles score far above any real one.
 _FAR, _FAR_VALUE = constexpr(1e30), constexpr(1e14)
-# Up to this many columns, a tile of rows stays on the chip while all the centers pass by.
-MOST_HELD = 128
-_MOST_NARROW = constexpr(WIDE - 1)
+# Up to this many columns, a tile of rows is loaded once and reused for every tile of centers.
+MAX_HELD_COLUMNS = 128
+_MAX_NARROW = constexpr(WIDE - 1)
 
 
-class Coarse(NamedTuple):
+class Rounded(NamedTuple):
     """Centered, scaled rows: float32 if narrow, and else float16, padded with zero columns."""
 
-    data: Any
-    norms: Any  # squared lengths
+    data: AlignedArray
+    norms: AlignedArray  # squared lengths
 
 
 def padded_width(d: int) -> int:
     if d < WIDE:
         return d
-    return max(32, triton.next_power_of_2(d)) if d <= MOST_HELD else 64 * blocks_of(d, 64)
+    return max(32, triton.next_power_of_2(d)) if d <= MAX_HELD_COLUMNS else 64 * blocks_of(d, 64)
 
 
-def round_rows(X: Array, origin: Array, scale: float, multiple: int = 1) -> Coarse:
+def round_rows(X: Array, origin: Array, scale: float, multiple: int = 1) -> Rounded:
     """``(X - origin) * scale``, rounded, and padded to a `multiple` of rows."""
     xp, (n, d) = namespace(X), X.shape
     padded, width = multiple * blocks_of(n, multiple), padded_width(d)
     values = xp.empty((padded, width), dtype=xp.float32 if d < WIDE else xp.float16)
-    coarse = Coarse(Aligned(values), Aligned(xp.empty(padded, dtype=xp.float32)))
+    rounded = Rounded(Aligned(values), Aligned(xp.empty(padded, dtype=xp.float32)))
     rows, columns = (256, 4) if d < WIDE else (32, 32)
-    shape = n, d, padded, width, Fixed(rows), Fixed(columns)
-    _round_rows(blocks_of(padded, rows), X, origin, scale, coarse, *shape)
-    return coarse
+    programs = blocks_of(padded, rows)
+    _round_rows(
+        programs, X, origin, scale, rounded, n, d, padded, width, Fixed(rows), Fixed(columns)
+    )
+    return rounded
 
 
 @Kernel
@@ -48,7 +50,7 @@ def _round_rows(
     X: tensor,
     origin: tensor,
     scale: tensor,
-    coarse: Coarse,
+    rounded: Rounded,
     n: tensor,
     d: tensor,
     padded: tensor,
@@ -63,26 +65,28 @@ def _round_rows(
         real = (rows < n)[:, None] & (columns < d)
         x = tl.load(X + rows[:, None] * d + columns, real, 0.0).to(tl.float64)
         x = tl.where(real, (x - tl.load(origin + columns, columns < d, 0.0)) * scale, 0.0)
-        if coarse.data.dtype.element_ty == tl.float32:
+        if rounded.data.dtype.element_ty == tl.float32:
             x = tl.where((rows < n)[:, None], x, _FAR_VALUE)
-        x = x.to(tl.float32).to(coarse.data.dtype.element_ty)
+        x = x.to(tl.float32).to(rounded.data.dtype.element_ty)
         stored = (rows < padded)[:, None] & (columns < width)
-        tl.store(coarse.data + rows[:, None] * width + columns, x, stored)
+        tl.store(rounded.data + rows[:, None] * width + columns, x, stored)
         norms += x.to(tl.float32) * x.to(tl.float32)
-    tl.store(coarse.norms + rows, tl.where(rows < n, tl.sum(norms, 1), _FAR), rows < padded)
+    tl.store(rounded.norms + rows, tl.where(rows < n, tl.sum(norms, 1), _FAR), rows < padded)
 
 
 @triton.jit
-def error_of_rows(coarse: Coarse, norms: tensor, d: tensor) -> Error:
-    return error_of(norms, d, tl.zeros((), tl.float32), coarse.data.dtype.element_ty == tl.float16)
+def row_error_bound(rounded: Rounded, norms: tensor, d: tensor) -> ErrorBound:
+    return error_bound(
+        norms, d, tl.zeros((), tl.float32), rounded.data.dtype.element_ty == tl.float16
+    )
 
 
 @triton.jit
 def scores(
-    coarse: Coarse,
+    rounded: Rounded,
     rows: tensor,
     norms: tensor,
-    centers: Coarse,
+    centers: Rounded,
     tile: tensor,
     steps: tensor,
     COLUMNS: constexpr,
@@ -91,11 +95,11 @@ def scores(
 
     A row is `steps` times `COLUMNS` wide.
     """
-    x = coarse.data + rows * steps * COLUMNS
+    x = rounded.data + rows * steps * COLUMNS
     c = centers.data + tile * steps * COLUMNS
     if COLUMNS == 1:
         total = tl.zeros((tile.shape[0], rows.shape[0]), tl.float32)
-        for column in tl.static_range(_MOST_NARROW):
+        for column in tl.static_range(_MAX_NARROW):
             if column < steps:
                 gap = tl.load(x[None, :] + column) - tl.load(c[:, None] + column)
                 total = tl.fma(gap, gap, total)

@@ -1,6 +1,6 @@
-"""The costs that k-means++ draws from. Every sum has a fixed order, and nothing waits."""
+"""k-means++ costs. Every sum has a fixed order, and no step synchronizes with the host."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
@@ -16,9 +16,9 @@ _ROWS, _SCANNED = constexpr(128), constexpr(2048)
 
 
 class _Costs(NamedTuple):
-    closest: Any  # each row's squared distance to its nearest seed
-    weights: Any
-    totals: Any  # the cost of each block of rows
+    closest: Array  # each row's squared distance to its nearest seed
+    weights: Array
+    totals: Array  # the cost of each block of rows
     n: int
 
 
@@ -41,11 +41,17 @@ class Seeder:
         return rows
 
     def gains(self, candidates: Array) -> Array:
-        xp, trials = self._xp, candidates.shape[0]
+        xp, n_candidates = self._xp, candidates.shape[0]
         self._candidates = contiguous(candidates, xp.int64)
-        gains = xp.empty((trials, self._blocks), dtype=xp.float64)
+        gains = xp.empty((n_candidates, self._blocks), dtype=xp.float64)
         _gains(
-            self._blocks, self._costs, self._X, self._X.shape[1], self._candidates, trials, gains
+            self._blocks,
+            self._costs,
+            self._X,
+            self._X.shape[1],
+            self._candidates,
+            n_candidates,
+            gains,
         )
         return xp.sum(gains, axis=1)
 
@@ -56,15 +62,15 @@ class Seeder:
 
 @Kernel
 def _gains(
-    costs: _Costs, X: tensor, d: tensor, candidates: tensor, trials: tensor, gains: tensor
+    costs: _Costs, X: tensor, d: tensor, candidates: tensor, n_candidates: tensor, gains: tensor
 ) -> None:
     rows = block_range(tl.program_id(0), _ROWS)
     closest = tl.load(costs.closest + rows, rows < costs.n, 0.0)
-    # After the first trial the block's rows come from the cache.
-    for trial in range(trials):
-        squares = _squares_to(X, d, rows, tl.load(candidates + trial), closest > 0)
+    # After the first candidate the block's rows come from the cache.
+    for candidate in range(n_candidates):
+        squares = _squares_to(X, d, rows, tl.load(candidates + candidate), closest > 0)
         saved = _weighted(tl.maximum(closest - squares, 0.0), costs, rows)
-        tl.store(gains + trial * tl.num_programs(0) + tl.program_id(0), tl.sum(saved, 0))
+        tl.store(gains + candidate * tl.num_programs(0) + tl.program_id(0), tl.sum(saved, 0))
 
 
 @Kernel
@@ -101,7 +107,7 @@ def _draw(costs: _Costs, uniforms: tensor, drawn: tensor) -> None:
 
 @triton.jit
 def _locate(costs: tensor, target: tensor) -> tuple[tensor, tensor]:
-    """Where the running cost passes `target`, or -1 with no cost, and what is left of it there.
+    """Where the running cost passes `target` (-1 if all costs are 0), and the remainder there.
 
     This is the last positive cost that starts at or before `target`, so rounding can never pick
     a row that costs nothing.

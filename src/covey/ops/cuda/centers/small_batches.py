@@ -14,11 +14,11 @@ from covey.ops.cuda.terms import row_squares
 _SIDE = constexpr(16)
 # A program reads all the centers in turn, so their size is limited as well as the whole work.
 # Every offset then fits int32.
-_MOST_TERMS, _MOST_CENTER_NUMBERS = 2**26, 2**16
+_MAX_TERMS, _MAX_CENTER_NUMBERS = 2**26, 2**16
 
 
 def is_small(X: Array, centers: Array) -> bool:
-    return centers.size <= _MOST_CENTER_NUMBERS and X.shape[0] * centers.size <= _MOST_TERMS
+    return centers.size <= _MAX_CENTER_NUMBERS and X.shape[0] * centers.size <= _MAX_TERMS
 
 
 def nearest_directly(X: Array, centers: Array) -> Array:
@@ -35,15 +35,15 @@ def _label_batch(
     pairs = tl.arange(0, _SIDE * _SIDE)
     rows = tl.program_id(0) * _SIDE + pairs // _SIDE
     best = tl.full((_SIDE * _SIDE,), INFINITY, tl.float64)
-    owners = tl.zeros((_SIDE * _SIDE,), tl.int32)
+    nearest = tl.zeros((_SIDE * _SIDE,), tl.int32)
     for start in range(0, k, _SIDE):
-        own = start + pairs % _SIDE
-        live = (rows < n) & (own < k)
-        rdists = row_squares(X + rows * d, centers + own * d, d, live)
+        center = start + pairs % _SIDE
+        live = (rows < n) & (center < k)
+        rdists = row_squares(X + rows * d, centers + center * d, d, live)
         wins = live & (rdists < best)
-        best, owners = tl.where(wins, rdists, best), tl.where(wins, own, owners)
+        best, nearest = tl.where(wins, rdists, best), tl.where(wins, center, nearest)
     table = tl.reshape(best, (_SIDE, _SIDE))
     tied = table == tl.min(table, 1)[:, None]
-    found = tl.min(tl.where(tied, tl.reshape(owners, (_SIDE, _SIDE)), k), 1)
+    found = tl.min(tl.where(tied, tl.reshape(nearest, (_SIDE, _SIDE)), k), 1)
     places = block_range(tl.program_id(0), _SIDE)
     tl.store(labels + places, found, places < n)

@@ -1,152 +1,114 @@
-"""Gives each call to the kernels if they pass their trial on this GPU, or to the portable path."""
+"""Sends each call to the kernels if they pass their self-check, or else to the portable path."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 from covey.ops import portable
-from covey.ops.arrays import Array, namespace
-from covey.ops.contracts import Assigner, DenseBackend, SearchIndex, Seeder
-from covey.ops.contracts.mixtures import Gaussians
-from covey.ops.contracts.spmm import Matrix
 from covey.ops.cuda import kernels, warn_of_fallback
-from covey.ops.cuda.runtime import self_check
-from covey.ops.distance import Distance
-from covey.ops.exact_sums import SumGrid, ValueRange
-from covey.ops.portable.searches import SearchIndex as PortableIndex
+from covey.ops.cuda.runtime import self_check as checks
+from covey.ops.cuda.search.index import SearchIndex as KernelIndex
+
+
+class _Switch(NamedTuple):
+    """Joins two forms of a primitive. `use_kernels` is given the arguments of each call."""
+
+    use_kernels: Callable[..., bool]
+
+    def __call__[**P, R, S](
+        self, kernel: Callable[P, R], fallback: Callable[..., S]
+    ) -> Callable[P, R | S]:
+        def primitive(*args: P.args, **kwargs: P.kwargs) -> R | S:
+            if self.use_kernels(*args, **kwargs):
+                return kernel(*args, **kwargs)
+            return fallback(*args, **kwargs)
+
+        return primitive
 
 
 class CheckedBackend:
-    """The `Backend` of one GPU."""
-
-    means = staticmethod(kernels.means)
-    fit_two_means = staticmethod(kernels.fit_two_means)
+    """The `DenseBackend` of one GPU, which must be the current one during a call."""
 
     def __init__(self) -> None:
-        self._chosen: dict[self_check.Trial, DenseBackend] = {}
+        self.passes = passes = cache(self._passes)
         self._warned = False
+        self.means, self.fit_two_means = kernels.means, kernels.fit_two_means
 
-    def choose(self, trial: self_check.Trial, X: Array) -> DenseBackend:
-        if trial not in self._chosen:
-            try:
-                trial.check(namespace(X).asarray)
-            except MemoryError:
-                raise  # a full card says nothing about the kernels
-            except Exception as error:
-                # One cause, such as an old driver, often fails every trial.
-                if not self._warned:
-                    warn_of_fallback(f"its kernels for {trial}", error)
-                self._chosen[trial], self._warned = portable, True
-            else:
-                self._chosen[trial] = kernels
-        return self._chosen[trial]
+        rows = _Switch(lambda X, *_, **__: passes(checks.for_rows(X.dtype)))
+        self.value_range = rows(kernels.value_range, portable.value_range)
+        self.paired_squares = rows(kernels.paired_squares, portable.paired_squares)
 
-    def value_range(self, X: Array) -> ValueRange:
-        return self.choose(self_check.for_rows(X.dtype), X).value_range(X)
+        centers = _Switch(lambda X, *_, **__: passes(checks.for_centers(X.dtype, X.shape[1])))
+        self.nearest_center = centers(kernels.nearest_center, portable.nearest_center)
+        self.assigner = centers(kernels.assigner, portable.assigner)
 
-    def paired_squares(self, X: Array, centers: Array, labels: Array) -> Array:
-        return self.choose(self_check.for_rows(X.dtype), X).paired_squares(X, centers, labels)
-
-    def nearest_center(self, X: Array, centers: Array, value_range: ValueRange) -> Array:
-        ops = self.choose(self_check.for_centers(X.dtype, X.shape[1]), X)
-        return ops.nearest_center(X, centers, value_range)
-
-    def assigner(self, X: Array, k: int, value_range: ValueRange) -> Assigner:
-        return self.choose(self_check.for_centers(X.dtype, X.shape[1]), X).assigner(
-            X, k, value_range
+        sums = _Switch(
+            lambda sums, grid, X, weights, *_, **__: passes(
+                checks.for_sums(X.dtype, weights is not None)
+            )
         )
+        self.move_rows = sums(kernels.move_rows, portable.move_rows)
 
-    def move_rows(
-        self,
-        sums: Array,
-        grid: SumGrid,
-        X: Array,
-        weights: Array | None,
-        old: Array | None,
-        new: Array,
-    ) -> Array:
-        ops = self.choose(self_check.for_sums(X.dtype, weights is not None), X)
-        return ops.move_rows(sums, grid, X, weights, old, new)
-
-    def seeder(
-        self, X: Array, weights: Array | None, first: int, value_range: ValueRange, k: int
-    ) -> Seeder:
-        ops = self.choose(self_check.for_seeding(X.dtype, weights is not None), X)
-        return ops.seeder(X, weights, first, value_range, k)
-
-    def build_index(self, X: Array, distance: Distance, value_range: ValueRange) -> SearchIndex:
-        ops = self.choose(self_check.for_searches(distance.term, X.shape[1]), X)
-        return ops.build_index(X, distance, value_range)
-
-    def index_queries(self, X: Array, points: SearchIndex) -> SearchIndex:
-        return _maker(points).index_queries(X, points)
-
-    def subset(self, points: SearchIndex, rows: Array) -> SearchIndex:
-        return _maker(points).subset(points, rows)
-
-    def radius_counts(self, queries: SearchIndex, *others: Any, **options: Any) -> Array:
-        return _maker(queries).radius_counts(queries, *others, **options)
-
-    def radius_components(self, points: SearchIndex, limit: float) -> Array:
-        return _maker(points).radius_components(points, limit)
-
-    def nearest(self, queries: SearchIndex, *others: Any, **options: Any) -> tuple[Array, Array]:
-        return _maker(queries).nearest(queries, *others, **options)
-
-    def core_neighbors(self, queries: SearchIndex, *others: Any, **options: Any) -> Any:
-        return _maker(queries).core_neighbors(queries, *others, **options)
-
-    def pairwise(self, X: Array, Y: Array, distance: Distance, dtype: Any) -> Array:
-        return self.choose(self_check.for_matrices(distance.term), X).pairwise(
-            X, Y, distance, dtype
+        seeding = _Switch(
+            lambda X, weights, *_, **__: passes(checks.for_seeding(X.dtype, weights is not None))
         )
+        self.seeder = seeding(kernels.seeder, portable.seeder)
 
-    def distance_sums(
-        self, X: Array, Y: Array, starts: Array, distance: Distance, weights: Array | None = None
-    ) -> Array:
-        ops = self.choose(self_check.for_matrices(distance.term), X)
-        return ops.distance_sums(X, Y, starts, distance, weights)
-
-    def nearest_other_cluster(
-        self,
-        points: SearchIndex,
-        distance: Distance,
-        k: int,
-        groups: Array,
-        floors: Array,
-        spreads: Array,
-        limits: Array,
-    ) -> tuple[Array, Array]:
-        ops = self.choose(self_check.TREES, groups)
-        return ops.nearest_other_cluster(points, distance, k, groups, floors, spreads, limits)
-
-    def group_distances(
-        self, X: Array, starts: Array, shares: Array | None, distance: Distance
-    ) -> Array:
-        return self.choose(self_check.TREES, X).group_distances(X, starts, shares, distance)
-
-    def nearest_groups(
-        self, X: Array, starts: Array, shares: Array | None, distance: Distance, k: int
-    ) -> tuple[Array, Array]:
-        return self.choose(self_check.TREES, X).nearest_groups(X, starts, shares, distance, k)
-
-    def swap_changes(self, distances: Array, *others: Any, **options: Any) -> Array:
-        return self.choose(self_check.MEDOIDS, distances).swap_changes(
-            distances, *others, **options
+        searches = _Switch(
+            lambda X, distance, *_, **__: passes(checks.for_searches(distance.term, X.shape[1]))
         )
+        self.build_index = searches(kernels.build_index, portable.build_index)
 
-    def posteriors(self, X: Array, gaussians: Gaussians) -> tuple[Array, Array]:
-        return self.choose(self_check.MIXTURES, X).posteriors(X, gaussians)
+        # An index is searched by the backend that built it.
+        queries = _Switch(lambda X, index: isinstance(index, KernelIndex))
+        self.index_queries = queries(kernels.index_queries, portable.index_queries)
+        built = _Switch(lambda index, *_, **__: isinstance(index, KernelIndex))
+        self.subset = built(kernels.subset, portable.subset)
+        self.radius_counts = built(kernels.radius_counts, portable.radius_counts)
+        self.radius_components = built(kernels.radius_components, portable.radius_components)
+        self.nearest = built(kernels.nearest, portable.nearest)
+        self.core_neighbors = built(kernels.core_neighbors, portable.core_neighbors)
 
-    def moments(self, X: Array, shares: Array, origins: Array, diagonal: bool) -> Array:
-        return self.choose(self_check.MIXTURES, X).moments(X, shares, origins, diagonal)
-
-    def sparse_matrix(self, starts: Array, columns: Array, values: Array) -> Matrix:
-        return self.choose(self_check.SPARSE_PRODUCTS, values).sparse_matrix(
-            starts, columns, values
+        trees = _Switch(
+            lambda index, *_, **__: isinstance(index, KernelIndex) and passes(checks.TREES)
         )
+        self.nearest_other_cluster = trees(
+            kernels.nearest_other_cluster, portable.nearest_other_cluster
+        )
+        groups = _Switch(lambda *_, **__: passes(checks.TREES))
+        self.group_distances = groups(kernels.group_distances, portable.group_distances)
+        self.nearest_groups = groups(kernels.nearest_groups, portable.nearest_groups)
 
-    def multiply_sparse(self, matrix: Matrix, X: Array, *others: Any, **options: Any) -> None:
-        self.choose(self_check.SPARSE_PRODUCTS, X).multiply_sparse(matrix, X, *others, **options)
+        matrices = _Switch(
+            lambda X, Y, distance, *_, **__: passes(checks.for_matrices(distance.term))
+        )
+        self.pairwise = matrices(kernels.pairwise, portable.pairwise)
+        sums = _Switch(
+            lambda X, Y, starts, distance, *_, **__: passes(checks.for_matrices(distance.term))
+        )
+        self.distance_sums = sums(kernels.distance_sums, portable.distance_sums)
 
+        medoids = _Switch(lambda *_, **__: passes(checks.MEDOIDS))
+        self.swap_changes = medoids(kernels.swap_changes, portable.swap_changes)
 
-def _maker(points: SearchIndex) -> DenseBackend:
-    return portable if isinstance(points, PortableIndex) else kernels
+        mixtures = _Switch(lambda *_, **__: passes(checks.MIXTURES))
+        self.posteriors = mixtures(kernels.posteriors, portable.posteriors)
+        self.moments = mixtures(kernels.moments, portable.moments)
+
+        products = _Switch(lambda *_, **__: passes(checks.SPARSE_PRODUCTS))
+        self.sparse_matrix = products(kernels.sparse_matrix, portable.sparse_matrix)
+        self.multiply_sparse = products(kernels.multiply_sparse, portable.multiply_sparse)
+
+    def _passes(self, check: checks.SelfCheck) -> bool:
+        import cupy
+
+        try:
+            check.verify(cupy.asarray)
+        except MemoryError:
+            raise  # a full card says nothing about the kernels
+        except Exception as error:
+            if not self._warned:
+                warn_of_fallback(f"its kernels for {check}", error)
+            self._warned = True
+            return False
+        return True

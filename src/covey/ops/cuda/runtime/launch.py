@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from triton.compiler import ASTSource, CompiledKernel
 
 from covey.ops.arrays import Array
 
@@ -19,14 +19,14 @@ _POINTERS = {
 _ALIGNED = " aligned"
 _DEFAULT_SHARED_MEMORY = 48 * 1024
 # Enough to fill any card, for kernels whose programs stride over the work.
-MOST_PROGRAMS = 4096
+MAX_PROGRAMS = 4096
 
 
 @dataclass(frozen=True)
 class Fixed:
     """An argument that is compiled in. Each value makes another variant."""
 
-    value: Any
+    value: int | str | None
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,25 @@ class Aligned:
     array: Array
 
 
+# Fields of named tuples that have one type on the host and another inside a kernel.
+type Constant = Any  # a `Fixed`, and then its value
+type AlignedArray = Any  # an `Aligned`, and then a pointer
+
+type Argument = Array | int | float | Fixed | Aligned | tuple[Argument, ...] | None
+type ArgumentType = str | Fixed | tuple[ArgumentType, ...]  # a str is Triton's name of a type
+type Value = Array | np.generic  # what CuPy passes to a kernel
+
+
 class Variant(NamedTuple):
     """All that decides a kernel's machine code."""
 
     kernel: "Kernel"
-    types: tuple[Any, ...]  # for each argument: Triton's name of its type, `Fixed`, or a tuple
+    types: tuple[ArgumentType, ...]
     warps: int
     stages: int
     registers: int
 
-    def compile(self, capability: int) -> Any:
+    def compile(self, capability: int) -> CompiledKernel:
         constants, hints = {}, {}
         for path, kind in _leaves(self.types):
             if isinstance(kind, Fixed):
@@ -82,9 +91,14 @@ class Kernel:
         self.function = triton.jit(function)
 
     def __call__(
-        self, programs: int, *arguments: Any, warps: int = 4, stages: int = 1, registers: int = 255
+        self,
+        programs: int,
+        *arguments: Argument,
+        warps: int = 4,
+        stages: int = 1,
+        registers: int = 255,
     ) -> None:
-        values: list[Any] = []
+        values: list[Value] = []
         types = map_leaves(arguments, lambda argument: _describe(argument, values))
         if programs:
             variant = Variant(self, types, warps, stages, registers)
@@ -94,13 +108,13 @@ class Kernel:
         return self.function.__name__
 
 
-def _device_of(values: list[Any]) -> int:
+def _device_of(values: list[Value]) -> int:
     """The number of the GPU that holds a launch's arrays."""
     return next(value.device.id for value in values if not isinstance(value, np.generic))
 
 
 @cache
-def load(variant: Variant, device: int) -> Callable[[int, list[Any]], None]:
+def load(variant: Variant, device: int) -> Callable[[int, list[Value]], None]:
     """A function that queues `variant` on the current stream of GPU number `device`."""
     import cupy
 
@@ -139,7 +153,7 @@ def _leaves(tree: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, 
         yield path, tree
 
 
-def _describe(argument: Any, values: list[Any]) -> str | Fixed:
+def _describe(argument: Argument, values: list[Value]) -> str | Fixed:
     """The type of `argument`. What the kernel receives for it is added to `values`."""
     if argument is None or isinstance(argument, Fixed):
         return argument or Fixed(None)
@@ -150,7 +164,7 @@ def _describe(argument: Any, values: list[Any]) -> str | Fixed:
         values.append(np.float64(argument))
         return "fp64"
     aligned = isinstance(argument, Aligned)
-    array = argument.array if aligned else argument
+    array: Array = argument.array if isinstance(argument, Aligned) else argument
     if not array.flags.c_contiguous or (aligned and array.data.ptr % 16):
         raise ValueError("A kernel was given an array that is strided or misaligned.")
     values.append(array)

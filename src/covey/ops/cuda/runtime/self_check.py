@@ -1,13 +1,14 @@
 """Tiny runs of each primitive, which between them launch every variant of every kernel.
 
-A trial runs once on the GPU before its kernels are first trusted. The offline tests run all of
+A self-check runs once on the GPU before its kernels are first trusted. The offline tests run all of
 them in the interpreter, and compile all that they launch.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from covey.ops import portable
@@ -16,26 +17,26 @@ from covey.ops.contracts import Backend, DenseBackend
 from covey.ops.contracts.mixtures import Gaussians
 from covey.ops.contracts.spmm import COLUMN_STEP
 from covey.ops.cuda import kernels
-from covey.ops.cuda.centers.scores import MOST_HELD, padded_width
+from covey.ops.cuda.centers.scores import MAX_HELD_COLUMNS, padded_width
 from covey.ops.cuda.error_bounds import WIDE
 from covey.ops.cuda.search.index import is_filtered
 from covey.ops.distance import EUCLIDEAN, Distance, Finish, Term
 from covey.ops.exact_sums import SumGrid
 
-Upload = Callable[[np.ndarray], Array]
+type Upload = Callable[[np.ndarray], Array]
 
 
-class Trial(NamedTuple):
+class SelfCheck(NamedTuple):
     """A run, with the settings that choose among its kernels' variants."""
 
     run: Callable[..., Iterable[Array]]
-    settings: tuple[Any, ...]
+    settings: tuple[np.dtype | Term | int, ...]
     tolerance: float = 1e-11
 
     def results(self, ops: DenseBackend, upload: Upload) -> list[np.ndarray]:
         return [to_host(result) for result in self.run(ops, upload, *self.settings)]
 
-    def check(self, upload: Upload) -> None:
+    def verify(self, upload: Upload) -> None:
         """Raise an error unless the kernels agree with the portable path on the host."""
         expected = self.results(portable, np.asarray)
         for step, pair in enumerate(zip(self.results(kernels, upload), expected, strict=True)):
@@ -47,34 +48,34 @@ class Trial(NamedTuple):
         return "-".join([self.run.__name__.strip("_"), *words])
 
 
-def for_rows(dtype: Any) -> Trial:
-    return Trial(_rows, (np.dtype(dtype),))
+def for_rows(dtype: DTypeLike) -> SelfCheck:
+    return SelfCheck(_rows, (np.dtype(dtype),))
 
 
-def for_sums(dtype: Any, weighted: bool) -> Trial:
-    return Trial(_sums, (np.dtype(dtype), weighted))
+def for_sums(dtype: DTypeLike, weighted: bool) -> SelfCheck:
+    return SelfCheck(_sums, (np.dtype(dtype), weighted))
 
 
-def for_seeding(dtype: Any, weighted: bool) -> Trial:
-    return Trial(_seeding, (np.dtype(dtype), weighted))
+def for_seeding(dtype: DTypeLike, weighted: bool) -> SelfCheck:
+    return SelfCheck(_seeding, (np.dtype(dtype), weighted))
 
 
-def for_centers(dtype: Any, d: int) -> Trial:
-    return Trial(_centers, (np.dtype(dtype), d if d < WIDE else padded_width(min(d, 192)) - 3))
+def for_centers(dtype: DTypeLike, d: int) -> SelfCheck:
+    return SelfCheck(_centers, (np.dtype(dtype), d if d < WIDE else padded_width(min(d, 192)) - 3))
 
 
-def for_searches(term: Term, d: int) -> Trial:
-    return Trial(_searches, (term, 37 if is_filtered(term, d) else 3))
+def for_searches(term: Term, d: int) -> SelfCheck:
+    return SelfCheck(_searches, (term, 37 if is_filtered(term, d) else 3))
 
 
-def for_matrices(term: Term) -> Trial:
-    return Trial(_matrices, (term,))
+def for_matrices(term: Term) -> SelfCheck:
+    return SelfCheck(_matrices, (term,))
 
 
-def every_trial() -> list[Trial]:
-    dtypes, widths = (np.float32, np.float64), range(1, 2 * MOST_HELD)
+def every_check() -> list[SelfCheck]:
+    dtypes, widths = (np.float32, np.float64), range(1, 2 * MAX_HELD_COLUMNS)
     terms = [term for term in Term if term != Term.PRECOMPUTED]
-    trials = [
+    checks = [
         *(for_rows(dtype) for dtype in dtypes),
         *(f(dtype, w) for f in (for_sums, for_seeding) for dtype in dtypes for w in (False, True)),
         *(for_centers(dtype, d) for dtype in dtypes for d in widths),
@@ -82,7 +83,7 @@ def every_trial() -> list[Trial]:
         *(for_matrices(term) for term in terms),
         *(TREES, MEDOIDS, MIXTURES, SPARSE_PRODUCTS),
     ]
-    return list(dict.fromkeys(trials))
+    return list(dict.fromkeys(checks))
 
 
 def sample_rows(n: int, d: int, term: Term = Term.SQUARED, seed: int = 0) -> np.ndarray:
@@ -96,13 +97,13 @@ def sample_rows(n: int, d: int, term: Term = Term.SQUARED, seed: int = 0) -> np.
     return np.hstack([X, np.log(X)]) if term == Term.KL else X
 
 
-def _rows(ops: Backend, upload: Upload, dtype: Any) -> Iterator[Array]:
+def _rows(ops: Backend, upload: Upload, dtype: DTypeLike) -> Iterator[Array]:
     X, labels = upload(sample_rows(150, 11).astype(dtype)), np.arange(150, dtype=np.int32) % 3
     yield np.array(ops.value_range(X))
     yield ops.paired_squares(X, upload(sample_rows(3, 11, seed=1)), upload(labels))
 
 
-def _sums(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[Array]:
+def _sums(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> Iterator[Array]:
     rows, weights = sample_rows(400, 3).astype(dtype), sample_rows(400, 1)
     grid = SumGrid.for_rows(400, portable.value_range(rows), portable.value_range(weights))
     X, w = upload(rows), upload(weights[:, 0].copy()) if weighted else None
@@ -111,7 +112,7 @@ def _sums(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[
     yield ops.move_rows(sums, grid, X, w, old, new)
 
 
-def _seeding(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterator[Array]:
+def _seeding(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> Iterator[Array]:
     weights = upload(sample_rows(150, 1)[:, 0]) if weighted else None
     X = sample_rows(150, 9).astype(dtype)
     seeder = ops.seeder(upload(X), weights, 7, portable.value_range(X), 3)
@@ -121,7 +122,7 @@ def _seeding(ops: Backend, upload: Upload, dtype: Any, weighted: bool) -> Iterat
         seeder.accept(upload(np.array(1)))
 
 
-def _centers(ops: Backend, upload: Upload, dtype: Any, d: int) -> Iterator[Array]:
+def _centers(ops: Backend, upload: Upload, dtype: DTypeLike, d: int) -> Iterator[Array]:
     rows, centers = sample_rows(100, d).astype(dtype), sample_rows(70, d, seed=1)
     centers[-9:] = centers[:9] * (1 + 1e-9)  # ties that only float64 can break
     X = upload(rows)
@@ -182,17 +183,17 @@ def _medoids(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
 
 def _trees(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
     random, n = np.random.default_rng(0), 70
-    floors, spreads = random.random((2, n))
-    traits = np.arange(n), floors / 50, spreads + 0.1, np.full(n, np.inf)
+    core_distances, half_inverse_sizes = random.random(n) / 50, random.random(n) + 0.1
+    clusters = np.arange(n), core_distances, half_inverse_sizes, np.full(n, np.inf)
     for d in (3, 40):
         X = upload(rows := random.random((n, d)))
         points = ops.build_index(X, EUCLIDEAN, portable.value_range(rows))
-        yield from ops.nearest_other_cluster(points, EUCLIDEAN, 2, *map(upload, traits))
+        yield from ops.nearest_other_cluster(points, EUCLIDEAN, 2, *map(upload, clusters))
     starts = upload(np.array([0, 1, 4, 6, 7]))
-    for shares in (None, upload(spreads[:7])):
+    for shares in (None, upload(half_inverse_sizes[:7])):
         yield from ops.nearest_groups(upload(rows[:7, :2].copy()), starts, shares, EUCLIDEAN, 3)
 
 
 TREES, MEDOIDS, MIXTURES, SPARSE_PRODUCTS = (
-    Trial(run, (), 1e-9) for run in (_trees, _medoids, _mixtures, _sparse_products)
+    SelfCheck(run, (), 1e-9) for run in (_trees, _medoids, _mixtures, _sparse_products)
 )

@@ -10,7 +10,7 @@ import numpy as np
 from covey.config import get_config
 from covey.ops.arrays import Array
 
-_MOST_PIECE_BYTES = 2**25
+_MAX_PIECE_BYTES = 2**25
 
 
 def upload(array: Any) -> Array:
@@ -20,7 +20,7 @@ def upload(array: Any) -> Array:
     """
     import cupy
 
-    dtype, piece = _on_gpu(array.dtype), min(_MOST_PIECE_BYTES, get_config().memory_budget // 8)
+    dtype, piece = _on_gpu(array.dtype), min(_MAX_PIECE_BYTES, get_config().memory_budget // 8)
     numbers = math.prod(array.shape)
     if numbers * dtype.itemsize <= piece:
         return cupy.asarray(np.asarray(array[:] if array.shape else array, dtype))
@@ -50,14 +50,14 @@ def uploading(chunks: Iterable[np.ndarray]) -> Iterator[Array]:
             block.set(pinned, stream=copier)
             sent.append((block, pinned, copier.record()))
             if len(sent) == 2:
-                yield _arrived(*sent.popleft())
+                yield _after_copy(*sent.popleft())
         if sent:
-            yield _arrived(*sent.popleft())
+            yield _after_copy(*sent.popleft())
     finally:
         copier.synchronize()  # no buffer may be freed under a copy
 
 
-def _arrived(block: Array, pinned: np.ndarray, copied: Any) -> Array:
+def _after_copy(block: Array, pinned: np.ndarray, copied: Any) -> Array:
     copied.synchronize()
     return block
 

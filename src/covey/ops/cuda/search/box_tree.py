@@ -3,6 +3,8 @@
 It is stored as one array for each quantity, the tiles first and then each level above them.
 """
 
+from typing import Literal
+
 import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
@@ -29,7 +31,7 @@ def level_size(tiles: tensor, level: tensor) -> tensor:
     return ((tiles - 1) >> (_FAN_BITS * level)) + 1
 
 
-def summarize(values: Array, tile: int, how: str, axis: int = 0) -> Array:
+def summarize(values: Array, tile: int, how: Literal["min", "max", "sum"], axis: int = 0) -> Array:
     """The "min", "max" or "sum" under each node, for the points along `axis` of `values`.
 
     The result is flat: the nodes of each quantity along the other axis, if there is one, and then
@@ -39,11 +41,11 @@ def summarize(values: Array, tile: int, how: str, axis: int = 0) -> Array:
     lines, sizes = values.size // n, level_sizes(n, tile)
     nodes = sum(sizes)
     tree = xp.zeros(lines * nodes + FAN.value, dtype=values.dtype)
-    steps, width, start = (1, lines) if axis == 0 else (n, 1), tile, 0
+    (line_step, step), width, start = (1, lines) if axis == 0 else (n, 1), tile, 0
     for size in sizes:
-        work = values, n, lines, *steps, tree[start:], nodes, width, Fixed(how)
-        _summarize(blocks_of(size, _NODES.value) * lines, *work)
-        values, n, steps, width, start = tree[start:], size, (nodes, 1), FAN.value, start + size
+        programs, level = blocks_of(size, _NODES.value) * lines, tree[start:]
+        _summarize(programs, values, n, lines, line_step, step, level, nodes, width, Fixed(how))
+        values, n, line_step, step, width, start = level, size, nodes, 1, FAN.value, start + size
     return tree
 
 
@@ -51,9 +53,8 @@ def bounding_box(X: Array) -> tuple[Array, Array]:
     """Each column's least and greatest value. CuPy gives a tall, narrow reduction few threads."""
     xp, (n, d) = namespace(X), X.shape
     top = level_sizes(n, 64)[-1]
-    lows, highs = (
-        xp.reshape(summarize(X, 64, how)[: -FAN.value], (d, -1)) for how in ("min", "max")
-    )
+    trees = summarize(X, 64, "min"), summarize(X, 64, "max")
+    lows, highs = (xp.reshape(tree[: -FAN.value], (d, -1)) for tree in trees)
     low, high = xp.min(lows[:, -top:], axis=1), xp.max(highs[:, -top:], axis=1)
     return xp.astype(low, xp.float64), xp.astype(high, xp.float64)
 

@@ -34,14 +34,16 @@ def _block(pairs: Pairs, starts: Array, shares: Array | None, own: slice, lower:
     pairs = pairs._replace(depth=Fixed(_DEPTH))
     result = xp.empty((count, m), dtype=xp.float64)
     weights = xp.ones(pairs.n, dtype=xp.float64) if shares is None else shares
-    given = contiguous(starts, xp.int64), contiguous(weights, xp.float64), shares is None
+    starts, weights = contiguous(starts, xp.int64), contiguous(weights, xp.float64)
     programs = blocks_of(count, pairs.depth.value) * blocks_of(m, ACROSS.value)
-    _fold_groups(programs, pairs, *given, m, own.start, own.stop, lower, result)
+    _reduce_groups(
+        programs, pairs, starts, weights, shares is None, m, own.start, own.stop, lower, result
+    )
     return result
 
 
 @Kernel
-def _fold_groups(
+def _reduce_groups(
     pairs: Pairs,
     starts: tensor,
     shares: tensor,

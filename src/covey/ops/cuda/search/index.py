@@ -2,32 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton.language as tl
 from triton.language import constexpr, tensor
 
+from covey.ops import contracts, portable
 from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.error_bounds import WIDE, scale_for
 from covey.ops.cuda.reductions import block_range
-from covey.ops.cuda.runtime.launch import Aligned, Kernel, blocks_of
+from covey.ops.cuda.runtime.launch import Aligned, AlignedArray, Kernel, blocks_of
 from covey.ops.cuda.search.box_tree import bounding_box, level_sizes, summarize
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import ValueRange
 
 # The columns that the filter's matrix product takes in one step.
 STEP = constexpr(32)
-_BITS, _MOST_HALVINGS, _CODED_ROWS = constexpr(60), 30, constexpr(256)
+_BITS, _MAX_HALVINGS, _CODED_ROWS = constexpr(60), 30, constexpr(256)
 _MARGIN = 64.0
 
 
 class Curve(NamedTuple):
     """Morton's curve, for any width: each bit of a code halves the cells' longest side."""
 
-    columns: Any  # for each bit, the column that it halves
-    lows: Any  # that column's least value
-    cells: Any  # how many cells it then has
-    densities: Any  # and how many to a unit of length
+    columns: Array  # for each bit, the column that it halves
+    lows: Array  # that column's least value
+    cells: Array  # how many cells it then has
+    densities: Array  # and how many to a unit of length
 
 
 class Frame(NamedTuple):
@@ -36,7 +37,7 @@ class Frame(NamedTuple):
     distance: Distance
     curve: Curve
     middle: Array
-    scale: float
+    value_range: ValueRange
     filtered: bool
 
     @property
@@ -45,17 +46,17 @@ class Frame(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """An arrangement as kernels take it. Copies of the last point fill the last tile."""
+    """An index as kernels take it. Copies of the last point fill the last tile."""
 
-    data: Any  # float64: by row if filtered, and else by column
-    rows: Any  # each point's row number
+    data: AlignedArray  # float64: by row if filtered, and else by column
+    rows: Array  # each point's row number
     n: int
     n_tiles: int
-    lows: Any  # the corners of the tree's boxes, by column
-    highs: Any
+    lows: Array  # the corners of the tree's boxes, by column
+    highs: Array
     nodes: int
     top: int  # the tree's highest level
-    coarse: Any  # for the filter: float32, centered, scaled and padded to whole steps
+    rounded: AlignedArray  # for the filter: float32, centered, scaled and padded to whole steps
 
 
 @dataclass
@@ -63,24 +64,36 @@ class SearchIndex:
     X: Array
     frame: Frame
     rows: Array  # the row numbers, in the curve's order
-    ranks: Array  # the place of each of those in rising order
-    codes: Array
+    ranks: Array  # the position of each of those when they are sorted by row number
+    codes: Array  # their Morton codes
 
     @cached_property
     def tiles(self) -> Tiles:
         xp, frame, n, d = namespace(self.X), self.frame, self.rows.shape[0], self.X.shape[1]
         sizes = level_sizes(n, frame.tile)
         rows = xp.take(self.rows, xp.minimum(xp.arange(sizes[0] * frame.tile), n - 1))
-        values, coarse = xp.take(self.X, rows, axis=0), None
+        values, rounded = xp.take(self.X, rows, axis=0), None
         if frame.filtered:
-            coarse = xp.zeros((rows.shape[0], STEP.value * blocks_of(d, STEP.value)), dtype="f4")
-            coarse[:, :d] = (values - frame.middle) * frame.scale
-            coarse = Aligned(coarse)
+            rounded = xp.zeros((rows.shape[0], STEP.value * blocks_of(d, STEP.value)), dtype="f4")
+            rounded[:, :d] = (values - frame.middle) * scale_for(frame.value_range)
+            rounded = Aligned(rounded)
         values = contiguous(values if frame.filtered else values.T, xp.float64)
         axis = 0 if frame.filtered else 1
-        lows, highs = (summarize(values, frame.tile, how, axis) for how in ("min", "max"))
-        tree = lows, highs, sum(sizes), len(sizes) - 1
-        return Tiles(Aligned(values), xp.astype(rows, xp.int32), n, sizes[0], *tree, coarse)
+        return Tiles(
+            data=Aligned(values),
+            rows=xp.astype(rows, xp.int32),
+            n=n,
+            n_tiles=sizes[0],
+            lows=summarize(values, frame.tile, "min", axis),
+            highs=summarize(values, frame.tile, "max", axis),
+            nodes=sum(sizes),
+            top=len(sizes) - 1,
+            rounded=rounded,
+        )
+
+    def portable(self) -> contracts.SearchIndex:
+        """The portable path's index of all of `X`."""
+        return portable.build_index(self.X, self.frame.distance, self.frame.value_range)
 
 
 def is_filtered(term: Term, d: int) -> bool:
@@ -91,25 +104,23 @@ def build_index(X: Array, distance: Distance, value_range: ValueRange) -> Search
     xp, d = namespace(X), X.shape[1]
     # The second half of a KL row is logarithms, which may be infinite.
     low, high = (end[: d // 2 if distance.term == Term.KL else d] for end in bounding_box(X))
-    low, high = _without_remote_rows(X, low, high)
+    low, high = _without_outliers(X, low, high)
     # Beyond `_BITS` columns, only the longest can ever be halved.
     longest = xp.argsort(low - high)[: _BITS.value]
-    cells = xp.astype(2 << xp.arange(_MOST_HALVINGS), xp.float64)
+    cells = xp.astype(2 << xp.arange(_MAX_HALVINGS), xp.float64)
     sides = xp.reshape(xp.take(high - low, longest)[:, None] / cells, (-1,))
     chosen = xp.take(xp.argsort(-sides), xp.minimum(xp.arange(_BITS.value), sides.shape[0] - 1))
-    columns, sides = xp.take(longest, chosen // _MOST_HALVINGS), xp.take(sides, chosen)
-    cells = xp.take(cells, chosen % _MOST_HALVINGS)
+    columns, sides = xp.take(longest, chosen // _MAX_HALVINGS), xp.take(sides, chosen)
+    cells = xp.take(cells, chosen % _MAX_HALVINGS)
     curve = Curve(columns, xp.take(low, columns), cells, 1 / xp.maximum(sides, 1e-300))
     filtered = is_filtered(distance.term, d)
-    return _along_curve(
-        X, Frame(distance, curve, (low + high) / 2, scale_for(value_range), filtered)
-    )
+    return _along_curve(X, Frame(distance, curve, (low + high) / 2, value_range, filtered))
 
 
-def _without_remote_rows(X: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def _without_outliers(X: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """A bounding box, cut down to a wide margin around the middle half of a sample of the rows.
 
-    One remote row would else take up all of the curve's bits. It goes in a cell at the edge.
+    Otherwise one outlier would put all other rows in one cell. Outliers go in the edge cells.
     """
     xp = namespace(X)
     sample = xp.sort(X[:: max(1, X.shape[0] // 64), : low.shape[0]], axis=0)
@@ -120,18 +131,18 @@ def _without_remote_rows(X: Array, low: Array, high: Array) -> tuple[Array, Arra
     return xp.maximum(low, first - margin), xp.minimum(high, last + margin)
 
 
-def index_queries(X: Array, points: SearchIndex) -> SearchIndex:
-    return _along_curve(X, points.frame)
+def index_queries(X: Array, index: SearchIndex) -> SearchIndex:
+    return _along_curve(X, index.frame)
 
 
-def subset(points: SearchIndex, rows: Array) -> SearchIndex:
+def subset(index: SearchIndex, rows: Array) -> SearchIndex:
     xp = namespace(rows)
-    places = xp.empty_like(points.rows)
-    places[points.rows] = xp.arange(places.shape[0])
+    places = xp.empty_like(index.rows)
+    places[index.rows] = xp.arange(places.shape[0])
     places = xp.take(places, rows)
     ranks = xp.argsort(places)
-    codes = xp.take(points.codes, xp.take(places, ranks))
-    return SearchIndex(points.X, points.frame, xp.take(rows, ranks), ranks, codes)
+    codes = xp.take(index.codes, xp.take(places, ranks))
+    return SearchIndex(index.X, index.frame, xp.take(rows, ranks), ranks, codes)
 
 
 def _along_curve(X: Array, frame: Frame) -> SearchIndex:

@@ -1,17 +1,28 @@
 """A search's tile of queries (axis 1) against a run of targets (axis 0)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language import tensor
+from triton.language import constexpr, tensor
 
-from covey.ops.cuda.error_bounds import Error, error_of, scaled_distance, score_above, score_below
-from covey.ops.cuda.reductions import any_of, block_range, first_of
-from covey.ops.cuda.runtime.launch import Fixed, Kernel
+from covey.ops.cuda.error_bounds import (
+    ErrorBound,
+    error_bound,
+    scale_for,
+    scaled_distance,
+    score_above,
+    score_below,
+)
+from covey.ops.cuda.reductions import INFINITY, any_of, block_range, first_of
+from covey.ops.cuda.runtime.launch import Argument, Constant, Fixed, Kernel
 from covey.ops.cuda.search.index import STEP, SearchIndex, Tiles
-from covey.ops.cuda.terms import COSTLY_TERMS, fold, row_squares
+from covey.ops.cuda.terms import compute_rdists, row_squares
 from covey.ops.distance import Term
+
+NO_TERM = constexpr(-1)
+# Upper bounds for terms whose own boxes give none. No p-norm is above the 1-norm.
+_FAR_TERMS = {Term.POWER: Term.ABSOLUTE, Term.UNEQUAL: Term.UNEQUAL}
 
 
 class Search(NamedTuple):
@@ -23,10 +34,12 @@ class Search(NamedTuple):
     p: float
     limit: float
     scale: float
-    term: Any
-    tile: Any
-    depth: Any  # the targets that are compared at once
-    filtered: Any
+    term: Constant
+    near_term: Constant  # on the gaps between boxes, it bounds rdists from below; or NO_TERM
+    far_term: Constant  # on their farthest corners, it bounds rdists from above; or NO_TERM
+    tile: Constant
+    depth: Constant  # the targets that are compared at once
+    filtered: Constant
 
 
 def run_search(
@@ -34,7 +47,7 @@ def run_search(
     queries: SearchIndex,
     targets: SearchIndex,
     limit: float,
-    *job: Any,
+    *job: Argument,
     light: bool = False,
 ) -> None:
     """Launch a kernel whose first parameter is a `Search`.
@@ -42,24 +55,36 @@ def run_search(
     A `light` one has a few numbers of state for each query, so more of its programs fit at once.
     """
     frame, term = targets.frame, targets.frame.distance.term
-    sizes = targets.X.shape[1], float(frame.distance.p), float(limit), frame.scale
-    # With fewer targets than a warp has threads, Triton spreads the threads over the queries.
-    depth = frame.tile if frame.filtered else 16
-    fixed = Fixed(term.value), Fixed(frame.tile), Fixed(depth), Fixed(frame.filtered)
-    search = Search(queries.tiles, targets.tiles, *sizes, *fixed)
+    near_term = term.traits.box_term
+    far_term = near_term if term.traits.tight_boxes else _FAR_TERMS.get(term)
+    search = Search(
+        queries=queries.tiles,
+        targets=targets.tiles,
+        d=targets.X.shape[1],
+        p=float(frame.distance.p),
+        limit=float(limit),
+        scale=scale_for(frame.value_range),
+        term=Fixed(term.value),
+        near_term=Fixed(NO_TERM.value if near_term is None else near_term.value),
+        far_term=Fixed(NO_TERM.value if far_term is None else far_term.value),
+        tile=Fixed(frame.tile),
+        # With fewer targets than a warp has threads, Triton spreads the threads over the queries.
+        depth=Fixed(frame.tile if frame.filtered else 16),
+        filtered=Fixed(frame.filtered),
+    )
     # With one warp a thread owns one query, and no reduction needs shared memory.
-    warps = 8 if frame.filtered or term in COSTLY_TERMS else 1 if term == Term.SQUARED else 4
+    warps = 8 if frame.filtered or term.traits.costly else 1 if term == Term.SQUARED else 4
     registers = 128 if light and not frame.filtered else 255
     kernel(queries.tiles.n_tiles, search, *job, warps=warps, registers=registers)
 
 
 @triton.jit
-def own_points(search: Search) -> tensor:
+def query_positions(search: Search) -> tensor:
     return block_range(tl.program_id(0), search.tile)
 
 
 @triton.jit
-def run_from(search: Search, first: tensor) -> tensor:
+def target_positions(search: Search, first: tensor) -> tensor:
     return first + tl.arange(0, search.depth)[:, None]
 
 
@@ -67,26 +92,26 @@ def run_from(search: Search, first: tensor) -> tensor:
 def paired_rdists(search: Search, targets: tensor, live: tensor) -> tensor:
     """The exact rdist from each query to one target of its own."""
     if search.filtered:
-        x = search.queries.data + own_points(search) * search.d
+        x = search.queries.data + query_positions(search) * search.d
         rdists = row_squares(x, search.targets.data + targets * search.d, search.d, live)
     else:
-        rdists = _folded(search, own_points(search), tl.where(live, targets, 0))
+        rdists = _column_rdists(search, query_positions(search), tl.where(live, targets, 0))
     return rdists
 
 
 @triton.jit
 def tile_rdists(search: Search, first: tensor) -> tensor:
     """The exact rdists, in a search that is not filtered."""
-    return _folded(search, own_points(search)[None, :], run_from(search, first))
+    return _column_rdists(search, query_positions(search)[None, :], target_positions(search, first))
 
 
 @triton.jit
-def tile_scores(search: Search, first: tensor) -> tuple[tensor, Error]:
-    """The filter's scores. Centering on a query keeps their error in step with the tile's size."""
+def tile_scores(search: Search, first: tensor) -> tuple[tensor, ErrorBound]:
+    """The filter's scores. Centering on a query makes their error scale with the tile's extent."""
     width = tl.cdiv(search.d, STEP) * STEP
     # One 64-bit base for each tile, and 32-bit offsets inside it, spare many registers.
-    x = search.queries.coarse + tl.program_id(0).to(tl.int64) * search.tile * width
-    y = search.targets.coarse + first * width
+    x = search.queries.rounded + tl.program_id(0).to(tl.int64) * search.tile * width
+    y = search.targets.rounded + first * width
     columns = tl.arange(0, STEP)[None, :]
     offsets = tl.arange(0, search.tile)[:, None] * width + columns
     products = tl.zeros((search.tile, search.tile), tl.float32)
@@ -103,7 +128,16 @@ def tile_scores(search: Search, first: tensor) -> tuple[tensor, Error]:
     # Both rows were rounded to float32 before this origin was taken off.
     floor = tl.sqrt(tl.sum(tl.sum(origin_squares, 1), 0)) * 2.0**-22
     scores = tl.fma(products, -2.0, x_norms[:, None] + y_norms[None, :])
-    return tl.trans(scores), error_of(x_norms, search.d, floor, True)
+    return tl.trans(scores), error_bound(x_norms, search.d, floor, True)
+
+
+@triton.jit
+def score_limit(search: Search, bound: tensor, error: ErrorBound) -> tensor:
+    """The greatest score of a pair whose rdist is within `bound`. A negative bound admits none."""
+    if search.filtered:
+        limit = score_above(scaled_distance(bound, search.scale), error)
+        bound = tl.where(bound >= 0, limit, -INFINITY)
+    return bound
 
 
 @triton.jit
@@ -126,7 +160,7 @@ def within_limit(search: Search, first: tensor, needed: tensor) -> tensor:
 
 
 @triton.jit
-def _folded(search: Search, queries: tensor, targets: tensor) -> tensor:
+def _column_rdists(search: Search, queries: tensor, targets: tensor) -> tensor:
     x, x_step = search.queries.data + queries, search.queries.n_tiles * search.tile
     y, y_step = search.targets.data + targets, search.targets.n_tiles * search.tile
-    return fold(x, x_step, y, y_step, search.d, search.p, search.term)
+    return compute_rdists(x, x_step, y, y_step, search.d, search.p, search.term)

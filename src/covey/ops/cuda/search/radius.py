@@ -1,6 +1,7 @@
 """Searches within a radius: counts and connected components."""
 
 import math
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
@@ -8,13 +9,40 @@ from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, namespace
 from covey.ops.cuda.reductions import any_of, block_range
-from covey.ops.cuda.runtime.launch import Aligned, Kernel, blocks_of
+from covey.ops.cuda.runtime.launch import Aligned, AlignedArray, Kernel, blocks_of
 from covey.ops.cuda.search.box_tree import summarize
 from covey.ops.cuda.search.index import SearchIndex
-from covey.ops.cuda.search.pairs import Search, own_points, run_from, run_search, within_limit
-from covey.ops.cuda.search.traversal import walk
+from covey.ops.cuda.search.pairs import (
+    Search,
+    query_positions,
+    run_search,
+    target_positions,
+    within_limit,
+)
+from covey.ops.cuda.search.traversal import traverse
 
 _BLOCK, _NO_LABEL = constexpr(512), constexpr(2**31 - 1)
+
+
+class _Weights(NamedTuple):
+    targets: AlignedArray
+    nodes: Array
+    enough: float
+
+
+class _Counts(NamedTuple):
+    bound: tensor
+    counts: tensor
+
+
+class _Labels(NamedTuple):
+    targets: Array
+    nodes: Array  # the least under each
+
+
+class _LeastLabels(NamedTuple):
+    bound: tensor
+    labels: tensor
 
 
 def radius_counts(
@@ -28,53 +56,50 @@ def radius_counts(
     padded = xp.zeros(targets.tiles.n_tiles * tile, dtype=xp.float64)
     padded[:m] = 1.0 if weights is None else xp.take(weights, targets.rows)
     counts = xp.empty(queries.tiles.n, dtype=xp.float64)
-    job = Aligned(padded), summarize(padded, tile, "sum"), float(enough)
+    job = _Weights(Aligned(padded), summarize(padded, tile, "sum"), float(enough))
     run_search(_count, queries, targets, limit, job, counts, light=True)
     return counts
 
 
 @Kernel
-def _count(search: Search, job: tl.tuple, result: tensor) -> None:
+def _count(search: Search, job: _Weights, result: tensor) -> None:
     state = _counted(search, job, tl.zeros((search.tile,), tl.float64))
-    _, counts = walk(search, job, state, _count_nodes, _count_tile)
-    own = own_points(search)
+    counts = traverse(search, job, state, _count_nodes, _count_tile).counts
+    own = query_positions(search)
     rows = tl.load(search.queries.rows + own)
-    tl.store(result + rows, tl.minimum(counts, job[2]), own < search.queries.n)
+    tl.store(result + rows, tl.minimum(counts, job.enough), own < search.queries.n)
 
 
 @triton.jit
 def _count_nodes(
-    search: Search, job: tl.tuple, state: tl.tuple, nodes: tensor, whole: tensor, new: tensor
-) -> tl.tuple:
-    _, node_weights, _ = job
-    found = tl.sum(tl.load(node_weights + nodes, whole & new, 0.0), 0)
-    return _counted(search, job, state[1] + found), ~whole[:, None]
+    search: Search, job: _Weights, state: _Counts, nodes: tensor, whole: tensor, new: tensor
+) -> tuple[_Counts, tensor]:
+    found = tl.sum(tl.load(job.nodes + nodes, whole & new, 0.0), 0)
+    return _counted(search, job, state.counts + found), ~whole[:, None]
 
 
 @triton.jit
-def _count_tile(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.tuple:
-    reach, counts = state
-    weights = tl.load(job[0] + run_from(search, first))
-    near = within_limit(search, first, (reach >= 0)[None, :])
-    return _counted(search, job, counts + tl.sum(tl.where(near, weights, 0.0), 0))
+def _count_tile(search: Search, job: _Weights, state: _Counts, first: tensor) -> _Counts:
+    weights = tl.load(job.targets + target_positions(search, first))
+    near = within_limit(search, first, (state.bound >= 0)[None, :])
+    return _counted(search, job, state.counts + tl.sum(tl.where(near, weights, 0.0), 0))
 
 
 @triton.jit
-def _counted(search: Search, job: tl.tuple, counts: tensor) -> tl.tuple:
-    _, _, enough = job
-    return tl.where(counts < enough, search.limit, -1.0), counts
+def _counted(search: Search, job: _Weights, counts: tensor) -> _Counts:
+    return _Counts(tl.where(counts < job.enough, search.limit, -1.0), counts)
 
 
 def radius_components(points: SearchIndex, limit: float) -> Array:
-    """Labels are places on the curve, so that a compact subtree soon has one label throughout.
+    """Shiloach-Vishkin rounds of hooking and pointer jumping.
 
-    Atomics stand in for the sort and the fixed number of jumps of `components_by_rounds`.
+    Labels are positions on the curve, so a compact subtree soon has one label and is skipped.
     """
     xp, n, tile = namespace(points.X), points.tiles.n, points.frame.tile
     padded = points.tiles.n_tiles * tile
     labels = xp.arange(padded, dtype=xp.int32)
     while True:
-        job, hooked = (labels, summarize(labels, tile, "min")), xp.zeros((), dtype=xp.int32)
+        job, hooked = _Labels(labels, summarize(labels, tile, "min")), xp.zeros((), dtype=xp.int32)
         labels = labels.copy()
         run_search(_hook, points, points, limit, job, labels, hooked, light=True)
         _jump_to_roots(blocks_of(padded, _BLOCK.value), labels, padded)
@@ -88,32 +113,35 @@ def radius_components(points: SearchIndex, limit: float) -> Array:
 
 
 @Kernel
-def _hook(search: Search, job: tl.tuple, parents: tensor, hooked: tensor) -> None:
-    """Hook each label onto the least one that any of its points can see."""
-    labels = tl.load(job[0] + own_points(search))
-    reach = tl.zeros((search.tile,), tl.float64) + search.limit
-    _, least = walk(search, job, (reach, labels), _least_of_nodes, _least_of_tile)
+def _hook(search: Search, job: _Labels, parents: tensor, hooked: tensor) -> None:
+    """Hook each label onto the least one that a neighbor of any of its points has."""
+    labels = tl.load(job.targets + query_positions(search))
+    bound = tl.zeros((search.tile,), tl.float64) + search.limit
+    least = traverse(
+        search, job, _LeastLabels(bound, labels), _least_of_nodes, _least_of_tile
+    ).labels
     if any_of(least < labels):
-        _lower(parents + labels, least, least < labels)
+        _atomic_min(parents + labels, least, least < labels)
         tl.store(hooked, 1)
 
 
 @triton.jit
 def _least_of_nodes(
-    search: Search, job: tl.tuple, state: tl.tuple, nodes: tensor, whole: tensor, new: tensor
-) -> tl.tuple:
-    reach, least = state
-    labels = tl.load(job[1] + nodes)
-    least = tl.minimum(least, tl.min(tl.where(whole, labels, _NO_LABEL), 0))
-    return (reach, least), labels[:, None] < least[None, :]
+    search: Search, job: _Labels, state: _LeastLabels, nodes: tensor, whole: tensor, new: tensor
+) -> tuple[_LeastLabels, tensor]:
+    labels = tl.load(job.nodes + nodes)
+    least = tl.minimum(state.labels, tl.min(tl.where(whole, labels, _NO_LABEL), 0))
+    return _LeastLabels(state.bound, least), labels[:, None] < least[None, :]
 
 
 @triton.jit
-def _least_of_tile(search: Search, job: tl.tuple, state: tl.tuple, first: tensor) -> tl.tuple:
-    reach, least = state
-    labels = tl.load(job[0] + run_from(search, first))
-    near = within_limit(search, first, labels < least[None, :])
-    return reach, tl.minimum(least, tl.min(tl.where(near, labels, _NO_LABEL), 0))
+def _least_of_tile(
+    search: Search, job: _Labels, state: _LeastLabels, first: tensor
+) -> _LeastLabels:
+    labels = tl.load(job.targets + target_positions(search, first))
+    near = within_limit(search, first, labels < state.labels[None, :])
+    least = tl.minimum(state.labels, tl.min(tl.where(near, labels, _NO_LABEL), 0))
+    return _LeastLabels(state.bound, least)
 
 
 @Kernel
@@ -132,11 +160,11 @@ def _jump_to_roots(labels: tensor, n: tensor) -> None:
 def _least_by_label(result: tensor, labels: tensor, values: tensor, n: tensor) -> None:
     points = block_range(tl.program_id(0), _BLOCK)
     own = tl.load(labels + points, points < n, 0)
-    _lower(result + own, tl.load(values + points, points < n, 0).to(tl.int32), points < n)
+    _atomic_min(result + own, tl.load(values + points, points < n, 0).to(tl.int32), points < n)
 
 
 @triton.jit
-def _lower(places: tensor, values: tensor, live: tensor) -> None:
-    """An atomic minimum. Looking first keeps a large component off its one address."""
+def _atomic_min(places: tensor, values: tensor, live: tensor) -> None:
+    """An atomic minimum. Loading first spares most of the contention in a large component."""
     lower = live & (values < tl.load(places, live, 0, volatile=True))
     tl.atomic_min(places, values, lower, sem="relaxed")

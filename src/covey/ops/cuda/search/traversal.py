@@ -1,4 +1,4 @@
-"""The one traversal of the tree of boxes, under every search."""
+"""The traversal of the tree of boxes, which every search shares."""
 
 import triton
 import triton.language as tl
@@ -6,27 +6,27 @@ from triton.language import constexpr, tensor
 
 from covey.ops.cuda.reductions import INFINITY, first_of
 from covey.ops.cuda.search.box_tree import FAN, level_size
-from covey.ops.cuda.search.pairs import Search, own_points
-from covey.ops.cuda.terms import ABSOLUTE, MAXIMUM, POWER, add_gap
+from covey.ops.cuda.search.pairs import NO_TERM, Search, query_positions
+from covey.ops.cuda.terms import MAXIMUM, add_gap
 
 # A box's bound and a pair's rdist round differently, by far less than this.
-SLACK = constexpr(1e-9)
+BOX_ERROR = constexpr(1e-9)
 
 
 @triton.jit
-def walk(
+def traverse(
     search: Search, job: tl.tuple, state: tl.tuple, screen: constexpr, visit: constexpr
 ) -> tl.tuple:
-    """Fold the near targets into `state`, whose first member is each query's reach.
+    """Update `state` with the near targets. `state.bound` is each query's greatest useful rdist.
 
-    Only nodes that may hold an rdist within reach are opened, so a negative reach ends a query.
+    Only nodes that may hold an rdist within it are opened, so a negative bound ends a query.
 
     - ``screen(search, job, state, nodes, whole, new)`` sees a group of nodes: which lie wholly
       within the limit of every query, and whether the group is new. It returns the state, and
       whether each node (axis 0) is of any more use to each query (axis 1).
     - ``visit(search, job, state, first)`` returns the state after `search.depth` targets.
 
-    There is no stack. Coming back up, the walk tests the later siblings again, by the new reach.
+    There is no stack. On the way back up, later siblings are tested again with the new bound.
     """
     tree, lanes = search.targets, tl.arange(0, FAN)
     level, group = tree.top, tl.zeros((), tl.int32)
@@ -39,7 +39,7 @@ def walk(
         least, most = _rdist_range(search, nodes)
         whole = ahead & (most <= search.limit)
         state, useful = screen(search, job, state, nodes, whole, start == 0)
-        wanted = useful & ahead[:, None] & (least <= state[0][None, :])
+        wanted = useful & ahead[:, None] & (least <= state.bound[None, :])
         child = tl.min(first_of(wanted), 0)
         if level == 0:
             while child < FAN:
@@ -47,7 +47,7 @@ def walk(
                 for part in range(0, search.tile, search.depth):
                     state = visit(search, job, state, first + part)
                 later = first_of(wanted & (lanes > child)[:, None])
-                child = tl.min(tl.where(state[0] >= 0, later, FAN), 0)
+                child = tl.min(tl.where(state.bound >= 0, later, FAN), 0)
         if child < FAN:
             level, group, start = level - 1, group * FAN + child, 0
             base -= level_size(tree.n_tiles, level)
@@ -60,8 +60,7 @@ def walk(
 def _rdist_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
     """The least rdist from each node to each query, and the greatest from each node to any."""
     queries, targets = search.queries, search.targets
-    if search.term > POWER:
-        # These terms are not sums of gaps, so boxes say nothing about them.
+    if search.near_term == NO_TERM:
         least, most = tl.zeros((FAN, 1), tl.float64), tl.full((FAN,), INFINITY, tl.float64)
     else:
         width: constexpr = 16 if search.filtered else 1
@@ -74,12 +73,14 @@ def _rdist_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
             low, high = tl.load(queries.lows + own, real, 0), tl.load(queries.highs + own, real, 0)
             lows = tl.load(targets.lows + other + nodes[:, None], real, 0)
             highs = tl.load(targets.highs + other + nodes[:, None], real, 0)
-            near = add_gap(near, _gap(low, high, lows, highs), search.term)
-            span = tl.maximum(highs - low, high - lows)
-            far = add_gap(far, span, ABSOLUTE if search.term == POWER else search.term)
-        most = tl.max(far, 1) if search.term == MAXIMUM else tl.sum(far, 1)
+            near = add_gap(near, _gap(low, high, lows, highs), search.near_term)
+            if search.far_term == NO_TERM:
+                far += INFINITY
+            else:
+                far = add_gap(far, tl.maximum(highs - low, high - lows), search.far_term)
+        most = tl.max(far, 1) if search.far_term == MAXIMUM else tl.sum(far, 1)
         least = tl.sum(near, 1)[:, None] if search.filtered else _least_rdists(search, nodes)
-    return least * (1 - SLACK), most * (1 + SLACK)
+    return least * (1 - BOX_ERROR), most * (1 + BOX_ERROR)
 
 
 @triton.jit
@@ -88,10 +89,10 @@ def _least_rdists(search: Search, nodes: tensor) -> tensor:
     targets, step = search.targets, tl.cast(search.queries.n_tiles, tl.int64) * search.tile
     least = tl.zeros((FAN, search.tile), tl.float64)
     for column in range(search.d):
-        x = tl.load(search.queries.data + column * step + own_points(search)[None, :])
+        x = tl.load(search.queries.data + column * step + query_positions(search)[None, :])
         corners = column * tl.cast(targets.nodes, tl.int64) + nodes[:, None]
         gap = _gap(x, x, tl.load(targets.lows + corners), tl.load(targets.highs + corners))
-        least = add_gap(least, gap, search.term)
+        least = add_gap(least, gap, search.near_term)
     return least
 
 

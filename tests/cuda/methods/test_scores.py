@@ -40,7 +40,7 @@ def test_every_metric(cupy, name):
     assert_allclose(lengths.get(), np.sort(expected)[:, 1:4], atol=1e-9)
 
 
-def test_given_distances(cupy):
+def test_precomputed_distances(cupy):
     distances = covey.pairwise_distances(cupy.asarray(X))
     found = metrics.silhouette_score(distances, PRED, metric="precomputed", sample_size=40)
     assert found == pytest.approx(metrics.silhouette_score(X, PRED))

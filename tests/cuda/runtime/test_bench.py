@@ -30,13 +30,13 @@ def test_a_rehearsal_writes_no_results():
 
 def test_a_stage_that_runs_out_of_time_stops_no_other(monkeypatch, capsys):
     monkeypatch.setattr(gpu, "SECONDS", 0.01)
-    monkeypatch.setattr(sys, "argv", ["gpu.py", "--rehearse", "smoke", "trials"])
+    monkeypatch.setattr(sys, "argv", ["gpu.py", "--rehearse", "smoke", "self_checks"])
     assert gpu.main() == 1
-    assert capsys.readouterr().out == "smoke: FAILED\ntrials: FAILED\n"
+    assert capsys.readouterr().out == "smoke: FAILED\nself_checks: FAILED\n"
 
 
 def test_results_gather_only_for_one_commit_and_card(tmp_path):
     path = tmp_path / "results" / "gpu.json"
-    for card, stage in ("A100", "smoke"), ("H100", "trials"), ("H100", "sweep"):
+    for card, stage in ("A100", "smoke"), ("H100", "self_checks"), ("H100", "sweep"):
         gpu.save(path, {"card": card}, stage, {"passed": True})
-    assert list(json.loads(path.read_text())["stages"]) == ["trials", "sweep"]
+    assert list(json.loads(path.read_text())["stages"]) == ["self_checks", "sweep"]

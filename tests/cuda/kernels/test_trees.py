@@ -16,7 +16,7 @@ from tests.reference import blobs
 
 
 @pytest.mark.parametrize(("metric", "d", "k"), CASES)
-def test_nearest_outside(cupy, metric, d, k):
+def test_nearest_other_cluster(cupy, metric, d, k):
     check_other_clusters(cupy.asarray, kernels, kernels, metric, d, k)
 
 

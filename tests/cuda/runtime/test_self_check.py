@@ -1,15 +1,17 @@
-"""The first-use trials, and what happens when one fails."""
+"""The first-use self-checks, and what happens when one fails."""
 
 import sys
+import traceback
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import triton.language as tl
 from numpy.testing import assert_array_equal
+from triton.compiler import CompilationError
 
 import covey
-from covey.ops import cuda, portable
+from covey.ops import Distance, Term, cuda, portable
 from covey.ops.cuda import KernelWarning
 from covey.ops.cuda.runtime import launch, self_check
 from covey.ops.cuda.runtime.fallback import CheckedBackend
@@ -19,10 +21,10 @@ offline = pytest.mark.cuda_offline
 X = self_check.sample_rows(40, 2)
 
 
-@pytest.mark.parametrize("trial", self_check.every_trial(), ids=str)
-def test_trial_passes(cupy, trial):
+@pytest.mark.parametrize("check", self_check.every_check(), ids=str)
+def test_a_self_check_passes(cupy, check):
     rows = cupy.asarray(X)
-    assert cuda.backend_for(rows).choose(trial, rows) is self_check.kernels
+    assert cuda.backend_for(rows).passes(check)
 
 
 @offline
@@ -83,3 +85,14 @@ def test_the_interpreter_truncates_to_tf32_and_checks_bounds(simulated):
         for arguments in (matrix[:15], result), (matrix, result[1:]):
             with pytest.raises(IndexError, match="outside its arrays"):
                 _square(1, *arguments)
+
+
+@offline
+def test_an_unknown_term_does_not_compile(simulated):
+    rows = simulated.asarray(X)
+    with (
+        patch.object(launch, "load", lambda variant, device: variant.compile(90)),
+        pytest.raises(CompilationError) as caught,
+    ):
+        self_check.kernels.pairwise(rows, rows, Distance(Term.PRECOMPUTED), np.float64)
+    assert "do not know this term" in "".join(traceback.format_exception(caught.value))

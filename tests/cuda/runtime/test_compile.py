@@ -24,12 +24,12 @@ SIZES = {"i32": 4, "fp64": 8}
 
 
 @pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize("trial", self_check.every_trial(), ids=str)
-def test_variants_compile_and_fit(trial, capability):
+@pytest.mark.parametrize("check", self_check.every_check(), ids=str)
+def test_variants_compile_and_fit(check, capability):
     # Only the rarer metrics may spill registers.
-    hot = not isinstance(trial.settings[0], Term) or trial.settings[0] == Term.SQUARED
-    assert variants_of(trial)
-    for variant in variants_of(trial):
+    hot = all(term == Term.SQUARED for term in check.settings if isinstance(term, Term))
+    assert variants_of(check)
+    for variant in variants_of(check):
         spilled = compile_and_check(variant, capability)
         assert not (hot and spilled), f"{machine_code.label(variant)} spills {spilled} bytes"
 
@@ -48,7 +48,7 @@ def compile_and_check(variant, capability):
     return machine_code.resources(compiled)["STACK"]
 
 
-def test_every_kernel_is_in_a_trial():
+def test_every_kernel_is_in_a_self_check():
     launched = {variant.kernel for variant in every_variant()}
     modules = [m for name, m in sys.modules.items() if ".ops.cuda" in name]
     defined = {k for m in modules for k in vars(m).values() if isinstance(k, launch.Kernel)}

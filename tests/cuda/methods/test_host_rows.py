@@ -119,7 +119,7 @@ def test_the_next_copy_is_issued_before_the_work_on_a_block(simulated, streamed)
 def test_rows_larger_than_the_gpu_stream_within_the_budget(simulated):
     rows, budget = blobs(1200, 120, spread=2, dtype=np.float32), 48 * 122 * 100
     model = covey.KMeans(2, init=rows[:2], max_iter=1)
-    on_gpu(model).fit(rows[:9])  # the trials need room of their own
+    on_gpu(model).fit(rows[:9])  # the self-checks need room of their own
     # That is less than a float16 copy of the rows beside one block's work.
     room = budget // 2 + 24 * len(rows)
     with covey.config_context(memory_budget=budget), room_for(simulated, room):

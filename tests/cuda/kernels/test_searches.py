@@ -48,11 +48,11 @@ def every_search(limit, n, k=3):
     ],
 )
 def test_pairs_within_rounding_of_the_limit(cupy, n, d, offset, dtype):
-    """On a grid of tenths, many keys differ from the limit only in their last bits."""
+    """On a grid of tenths, many rdists differ from the limit only in their last bits."""
     X = np.random.default_rng(d).integers(9 if d < 3 else 2, size=(n, d)) * 0.1 + offset
     X = X.astype(dtype)
-    keys = np.sort(portable.pairwise(X, X, SQUARED_EUCLIDEAN, np.float64), axis=None)
-    assert_same(cupy, every_search(keys[min(4 * n, n * n - 1)], n), X)
+    rdists = np.sort(portable.pairwise(X, X, SQUARED_EUCLIDEAN, np.float64), axis=None)
+    assert_same(cupy, every_search(rdists[min(4 * n, n * n - 1)], n), X)
 
 
 @pytest.mark.parametrize("term", TERMS[1:], ids=lambda term: term.name)
@@ -115,7 +115,7 @@ def test_neighbors_in_several_passes_with_duplicates(cupy, d, k):
 
 
 @pytest.mark.cuda_offline
-def test_the_walk_skips_most_pairs(simulated):
+def test_the_traversal_skips_most_pairs(simulated):
     X = np.random.default_rng(0).random((4096, 2))
     points = kernels.build_index(simulated.asarray(X), SQUARED_EUCLIDEAN, portable.value_range(X))
     near = kernels.index_queries(simulated.asarray(X[:32] * 0.05 + 0.3), points)

@@ -75,7 +75,7 @@ def test_bounds_skip_rows_and_change_no_label(cupy, d):
         assert_array_equal(labels, portable.nearest_center(X, centers, value_range))
         if step < 1e-6:
             assert assigner.last_lengths.get()[0] <= 200
-    assert not assigner._kept
+    assert not assigner._rounded_rows
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

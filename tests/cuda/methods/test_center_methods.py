@@ -20,10 +20,10 @@ from tests.reference import blobs
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("trial", [self_check.MIXTURES, self_check.MEDOIDS], ids=str)
-def test_kernels_equal_the_portable_primitives(cupy, trial):
-    found = trial.results(kernels, cupy.asarray)
-    for ours, expected in zip(found, trial.results(portable, np.asarray), strict=True):
+@pytest.mark.parametrize("check", [self_check.MIXTURES, self_check.MEDOIDS], ids=str)
+def test_kernels_equal_the_portable_primitives(cupy, check):
+    found = check.results(kernels, cupy.asarray)
+    for ours, expected in zip(found, check.results(portable, np.asarray), strict=True):
         assert_allclose(ours, expected, rtol=1e-11)
 
 
