@@ -53,7 +53,7 @@ def whitening_matrix(samples: Sequence[Rows], origin: Array, VI: Any) -> Array:
     # With a unit diagonal, the columns' units cannot decide which directions are negligible.
     diagonal = xp.abs(xp.linalg.diagonal(matrix))
     scales = xp.where(diagonal > 0, _inverse_roots(diagonal, 0.0), 1.0)[:, None]
-    values, vectors = xp.linalg.eigh((matrix + matrix.T) / 2 * scales * scales.T)
+    values, vectors = _eigh((matrix + matrix.T) / 2 * scales * scales.T)
     if VI is None:
         floor = _NEGLIGIBLE * values[-1]
         result = scales * vectors * _inverse_roots(values, floor)
@@ -84,8 +84,19 @@ def _hidden(samples: Sequence[Rows], origin: Array, directions: Array, units: Ar
         Y = xp.where(xp.abs(Y) > _NEGLIGIBLE * (xp.abs(X) @ xp.abs(basis)), Y, 0.0)
         sums, products = sums + xp.sum(w * Y, axis=0), products + (w * Y).T @ Y
     matrix = (products - sums[:, None] * (sums / weight)) / _degrees_of_freedom(samples)
-    values, vectors = xp.linalg.eigh(matrix)
+    values, vectors = _eigh((matrix + matrix.T) / 2)
     return basis @ vectors * _inverse_roots(values, _NEGLIGIBLE * (units.shape[0] + values[-1]))
+
+
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors. CuPy reports no failure, so they are multiplied back."""
+    xp = namespace(matrix)
+    if bool(xp.all(xp.isfinite(matrix))):
+        values, vectors = xp.linalg.eigh(matrix)
+        errors = xp.abs((vectors * values) @ vectors.T - matrix)
+        if bool(xp.max(errors) <= 1e-8 * xp.max(xp.abs(values))):
+            return values, vectors
+    raise ValueError("The eigenvectors of the covariance, or of VI, cannot be found. Rescale it.")
 
 
 def _typical(rows: Rows) -> tuple[Array, Array]:

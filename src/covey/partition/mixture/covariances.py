@@ -64,8 +64,11 @@ class CovarianceType:
         if self.is_diagonal:
             return scales
         # With a unit diagonal, the columns' units cannot sway the choice of pivots.
-        lower = _cholesky(covariances * scales[..., None] * scales[..., None, :], COLLAPSED)
-        return xp.triu(_transposed(xp.linalg.inv(lower))) * scales[..., None]
+        lower, is_valid = _cholesky(
+            covariances * scales[..., None] * scales[..., None, :], COLLAPSED
+        )
+        factors = xp.triu(_transposed(xp.linalg.inv(lower))) * scales[..., None]
+        return xp.where(is_valid, factors, math.nan)
 
     def factors_of_precisions(self, precisions: Array) -> Array:
         """The factors of a user's `precisions_init`."""
@@ -76,8 +79,8 @@ class CovarianceType:
             return xp.sqrt(precisions)
         roots = xp.sqrt(self.variances(precisions))
         skew = xp.abs(precisions - _transposed(precisions)) / roots[..., None] / roots[..., None, :]
-        lower = _cholesky(xp.flip(precisions, axis=(-2, -1)), wrong)
-        if not bool(xp.all((skew < 1e-5) & xp.isfinite(lower))):
+        lower, is_valid = _cholesky(xp.flip(precisions, axis=(-2, -1)), wrong)
+        if not bool(xp.all(skew < 1e-5) & is_valid):
             raise ValueError(wrong)
         return xp.flip(lower, axis=(-2, -1))
 
@@ -98,15 +101,29 @@ class CovarianceType:
     def colored(self, noise: Array, covariances: Array, component: int) -> Array:
         """Standard normal rows, given the covariance of one component."""
         own = covariances if self.name == "tied" else covariances[component, ...]
-        return noise * own**0.5 if self.is_diagonal else noise @ _cholesky(own, COLLAPSED).T
+        if self.is_diagonal:
+            return noise * own**0.5
+        lower, is_valid = _cholesky(own, COLLAPSED)
+        if not bool(is_valid):
+            raise ValueError(COLLAPSED)
+        return noise @ lower.T
 
 
 def _transposed(matrices: Array) -> Array:
     return namespace(matrices).matrix_transpose(matrices)
 
 
-def _cholesky(matrices: Array, message: str) -> Array:
+def _cholesky(matrices: Array, message: str) -> tuple[Array, Array]:
+    """The lower factors, and a 0-d array that says whether all of them are right.
+
+    Where NumPy raises, CuPy returns an unfinished factor, which can be finite. Its row at the
+    failed pivot cannot have both a positive diagonal and the right length.
+    """
+    xp = namespace(matrices)
     try:
-        return namespace(matrices).linalg.cholesky(matrices)
+        lower = xp.linalg.cholesky(matrices)
     except (ValueError, RuntimeError) as error:
         raise ValueError(message) from error
+    diagonal = xp.linalg.diagonal(matrices)
+    errors = xp.abs(xp.sum(lower * lower, axis=-1) - diagonal)
+    return lower, xp.all((xp.linalg.diagonal(lower) > 0) & (errors <= 1e-9 * diagonal))
