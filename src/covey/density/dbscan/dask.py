@@ -4,6 +4,7 @@ The client sees a small sample, each cell's box, and the pairs of labels to merg
 """
 
 import itertools
+from collections.abc import Callable
 from operator import getitem
 from typing import Any
 
@@ -15,40 +16,61 @@ from scipy.sparse.csgraph import connected_components
 
 from covey.data import Rows, read_rows
 from covey.data.blocks import Blocks
-from covey.data.dask_source import Cluster, kept_on_workers, task
+from covey.data.dask_source import Cluster, Tasks, as_dask_array, computed, kept_on_workers, rows_at
 from covey.density.dbscan import cells
 from covey.density.dbscan.cells import Cell, Reach
 from covey.distances.metric import Metric
 from covey.ops import Array, Job, namespace, to_host
+from covey.ops.arrays import is_on_cuda
 
 _WIDEST_SPLIT, _SAMPLE_PER_CELL = 8, 32
 
 
 def fit_partitioned(data: Any, rows: Blocks, reach: Reach, min_samples: int) -> tuple[Array, ...]:
     """Dask arrays of the labels, and of the cores' indices, values and labels."""
-    found = _label(rows, reach, min_samples)
-    labels, is_core = found[:, 0], found[:, 1] > 0
-    sizes = tuple(int(size) for size in dask.compute(*(chunk.sum() for chunk in is_core.blocks)))
+    task, sizes, like = _tasks_for(rows), _chunk_sizes(rows), rows.arange(0)
+    # Two numbers a row are kept on any scheduler, so that the searches are not run again.
+    found = list(dask.persist(*_label(task, rows, reach, min_samples)))
+    counts = computed(list(map(task(_count_cores), found)))
+    array = data.source.array.rechunk({0: tuple(sizes)})
+    chunks = array.to_delayed()[:, 0]
+    with_cores = [chunk for chunk, count in enumerate(counts) if count] or [0]
 
-    def of_cores(array: Array) -> Array:
-        return array.map_blocks(
-            _masked, is_core[:, None], chunks=(sizes, array.chunks[1]), meta=array._meta
-        )
+    def of_cores(function: Callable[..., Array], others: Any, like: Array) -> Array:
+        tasks = [task(function)(found[c], others[c]) for c in with_cores]
+        return as_dask_array(tasks, [counts[c] for c in with_cores], like)
 
-    indices = dask.array.arange(rows.n, chunks=labels.chunks, like=labels._meta)
-    values = data.source.array.rechunk({0: labels.chunks[0]})
-    return labels, of_cores(indices[:, None])[:, 0], of_cores(values), of_cores(found)[:, 0]
-
-
-def _masked(values: Array, chosen: Array) -> Array:
-    return values[chosen[:, 0]]
+    return (
+        as_dask_array(list(map(task(lambda chunk: chunk[:, 0]), found)), sizes, like),
+        of_cores(lambda chunk, first: _core_rows(chunk) + first, rows.firsts, like),
+        of_cores(lambda chunk, X: rows_at(X, to_host(_core_rows(chunk))), chunks, array._meta),
+        of_cores(lambda chunk, _: chunk[_core_rows(chunk), 0], rows.firsts, like),
+    )
 
 
-def _label(rows: Blocks, reach: Reach, min_samples: int) -> Array:
-    """A Dask array of shape (n, 2): each row's label, and whether it is a core."""
+def _tasks_for(rows: Rows) -> Tasks:
+    """Tasks on the GPU that holds `rows`. The first needs no number, since threads start on it."""
+    is_elsewhere = is_on_cuda(rows.X) and rows.device.id != 0
+    return Tasks(f"cuda:{rows.device.id}" if is_elsewhere else None)
+
+
+def _chunk_sizes(rows: Blocks) -> list[int]:
+    return np.diff([*rows.firsts, rows.n]).tolist()
+
+
+def _core_rows(chunk: Array) -> Array:
+    return namespace(chunk).nonzero(chunk[:, 1])[0]
+
+
+def _count_cores(chunk: Array) -> int:
+    return _core_rows(chunk).shape[0]
+
+
+def _label(task: Tasks, rows: Blocks, reach: Reach, min_samples: int) -> list[Any]:
+    """For each chunk, a task that gives two columns: each row's label, and whether it is a core."""
     chunks = rows.tasks(cells.as_cell)
-    own = kept_on_workers(_by_space(rows, chunks) if rows.d <= _WIDEST_SPLIT else chunks)
-    found = zip(own, dask.compute(*map(task(cells.box_of), own)), strict=True)
+    own = kept_on_workers(_by_space(task, rows, chunks) if rows.d <= _WIDEST_SPLIT else chunks)
+    found = zip(own, computed(list(map(task(cells.box_of), own))), strict=True)
     own, boxes = map(list, zip(*(pair for pair in found if pair[1] is not None), strict=True))
     low, high = np.stack(boxes, axis=1)
     gaps = (np.maximum(low - box[1], box[0] - high).max(axis=1) for box in boxes)
@@ -75,43 +97,44 @@ def _label(rows: Blocks, reach: Reach, min_samples: int) -> Array:
         for b in near[a]
         if a < b
     ]
-    roots, pairs = dask.compute(list(map(task(_roots), cored)), pairs)
+    both = computed([*map(task(_roots), cored), *pairs])
+    roots, pairs = both[: len(cored)], both[len(cored) :]
     finish = task(_finish, numbering=_number_clusters(roots, pairs), reach=reach)
 
     results = []
     for a, cell in enumerate(cored):
         queries = task(cells.labeled, wanted=False)(cell)
-        candidates = _nearest_among(queries, [cell, *(halo(cored, b, a) for b in near[a])], reach)
+        candidates = _nearest_among(
+            task, queries, [cell, *(halo(cored, b, a) for b in near[a])], reach
+        )
         results.append(finish(cell, candidates))
-    return _by_chunk(rows, results)
+    return _by_chunk(task, rows, results)
 
 
 def predict_partitioned(
     queries: Rows, values: Array, labels: Array, metric: Metric, limit: float
 ) -> Array:
     """The label of each query's nearest core, where the cores' `values` are a Dask array."""
-    with read_rows(values, job=Job.SEARCHES, in_blocks=True) as data:
+    task = _tasks_for(queries)
+    device = task.device or ("cuda" if is_on_cuda(queries.X) else "cpu")
+    with read_rows(values, job=Job.SEARCHES, device=device, in_blocks=True) as data:
         cores = metric.transform(data)
         assert isinstance(cores, Blocks)
         reach = Reach(metric, limit, cores.value_range.including(queries.value_range))
-        labels = labels.rechunk((tuple(np.diff([*cores.firsts, cores.n]).tolist()),)).to_delayed()
+        labels = labels.rechunk((tuple(_chunk_sizes(cores)),)).to_delayed()
         own = list(map(task(_with_labels), cores.tasks(cells.as_cell), labels))
 
     def label(cell: Any) -> Any:
-        return task(cells.nearest_labels, reach=reach)(cell, _nearest_among(cell, own, reach))
+        return task(cells.nearest_labels, reach=reach)(cell, _nearest_among(task, cell, own, reach))
 
     if isinstance(queries, Blocks) and isinstance(queries.source, Cluster):
-        sizes = np.diff([*queries.firsts, queries.n]).tolist()
-        like = queries.arange(0)
-        found = zip(map(label, queries.tasks(cells.as_cell)), sizes, strict=True)
-        return dask.array.concatenate(
-            [dask.array.from_delayed(t, (n,), meta=like) for t, n in found]
-        )
-    answers = (label(task(cells.as_cell, block=block)()).compute() for block in queries.blocks())
+        found = list(map(label, queries.tasks(cells.as_cell)))
+        return as_dask_array(found, _chunk_sizes(queries), queries.arange(0))
+    answers = (computed([label(task(cells.as_cell, block=b)())])[0] for b in queries.blocks())
     return queries.xp.concat(list(answers))
 
 
-def _by_space(rows: Blocks, chunks: list[Any]) -> list[Any]:
+def _by_space(task: Tasks, rows: Blocks, chunks: list[Any]) -> list[Any]:
     size = min(_SAMPLE_PER_CELL * len(chunks), rows.n)
     sample = to_host(
         rows.values_at(rows.to_device(np.random.default_rng(0).integers(rows.n, size=size)))
@@ -119,13 +142,10 @@ def _by_space(rows: Blocks, chunks: list[Any]) -> list[Any]:
     tree = cells.split_space(sample, len(chunks))
     parts = list(map(task(cells.scatter, tree=tree), chunks))
     leaves = range(len(cells.scatter(None, tree)))
-    return [
-        task(cells.joined)(*(dask.delayed(getitem)(part, leaf) for part in parts))
-        for leaf in leaves
-    ]
+    return [task(cells.joined)(*(task(getitem)(part, leaf) for part in parts)) for leaf in leaves]
 
 
-def _nearest_among(queries: Any, others: list[Any], reach: Reach) -> Any:
+def _nearest_among(task: Tasks, queries: Any, others: list[Any], reach: Reach) -> Any:
     """The cores that are nearest to some query. No task ever holds more than two cells of them."""
     candidates = None
     for other in others:
@@ -141,20 +161,13 @@ def _number_clusters(roots: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray]:
     return roots, connected_components(graph, directed=False)[1].astype(np.int64)
 
 
-def _by_chunk(rows: Blocks, results: list[Any]) -> Array:
+def _by_chunk(task: Tasks, rows: Blocks, results: list[Any]) -> list[Any]:
     bounds = [*rows.firsts, rows.n]
     parts = list(map(task(_split_by_id, bounds=bounds), results))
-    like = rows.xp.empty((0, 2), dtype=rows.xp.int64, device=rows.device)
-    pieces = [
-        dask.array.from_delayed(
-            task(_in_order)(*(dask.delayed(getitem)(part, c) for part in parts)),
-            (size, 2),
-            meta=like,
-        )
-        for c, size in enumerate(np.diff(bounds).tolist())
+    return [
+        task(_in_order)(*(task(getitem)(part, c) for part in parts))
+        for c in range(len(rows.firsts))
     ]
-    # Two numbers a row are kept on any scheduler, so that the searches are not run again.
-    return dask.array.concatenate(pieces).persist()
 
 
 def _count_own(cell: Cell, reach: Reach, enough: int) -> Array:
@@ -166,7 +179,7 @@ def _roots(cell: Cell) -> np.ndarray:
 
 
 def _with_labels(cell: Cell, labels: Array) -> Cell:
-    return cell._replace(labels=labels)
+    return cell._replace(labels=cell.rows.to_device(labels))
 
 
 def _finish(
