@@ -12,16 +12,18 @@ from sklearn.base import clone
 import covey
 from covey.ops import EUCLIDEAN, SumGrid, portable, to_host
 from covey.ops.cuda import kernels
+from covey.ops.cuda.runtime.card import card_of
 from covey.ops.cuda.runtime.self_check import every_check, for_centers, for_rows
 
 
 def smoke(card):
     yield "a launch", partial(for_rows(np.float32).verify, card.cupy.asarray)
-    yield "tensor cores", partial(for_centers(np.float32, 128).verify, card.cupy.asarray)
+    if card_of(card.cupy.empty(0)).has_float16_products:
+        yield "tensor cores", partial(for_centers(np.float32, 128).verify, card.cupy.asarray)
 
 
 def self_checks(card):
-    for check in every_check()[: card.size(None, 3)]:
+    for check in every_check(card_of(card.cupy.empty(0)))[: card.size(None, 3)]:
         yield str(check), partial(check.verify, card.cupy.asarray)
 
 
@@ -116,8 +118,9 @@ def sanitizer(card):
     # Without CuPy's pool each array is its own allocation, so an overrun cannot hide in the next.
     program = (
         "import cupy; cupy.cuda.set_allocator(None)\n"
+        "from covey.ops.cuda.runtime.card import card_of\n"
         "from covey.ops.cuda.runtime.self_check import every_check\n"
-        "for check in every_check(): check.verify(cupy.asarray)"
+        "for check in every_check(card_of(cupy.empty(0))): check.verify(cupy.asarray)"
     )
     for tool in "memcheck", "racecheck":
         command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]

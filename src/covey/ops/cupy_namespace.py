@@ -7,6 +7,10 @@ from typing import Any
 
 @cache
 def tuned(xp: ModuleType) -> ModuleType:
+    from covey.ops.cuda.runtime.card import require_nvrtc
+
+    require_nvrtc()  # every array operation comes after this
+
     def clip(x: Any, min: Any = None, max: Any = None) -> Any:
         # The wrapper assigns through masks, and each one waits for the device.
         clipped = x if min is None else xp.maximum(x, min)

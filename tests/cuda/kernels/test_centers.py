@@ -112,8 +112,29 @@ def test_sums_have_the_portable_bits(cupy, n, d, unit, budget):
     )
 
 
+@pytest.mark.parametrize("spherical", [False, True])
+@pytest.mark.parametrize(("k", "d"), [(1, 1), (9, 32), (17, 70)])
+def test_means(cupy, k, d, spherical):
+    random = np.random.default_rng(0)
+    X, centers = (
+        random.normal(size=(40, d)) * 10.0 ** random.integers(-9, 9, (40, 1)),
+        random.random((k, d)),
+    )
+    labels = np.arange(40, dtype=np.int32) % max(1, k - 1)  # the last group is empty
+    X[labels == 1] = 0  # and this one has no direction
+    grid = SumGrid.for_rows(40, portable.value_range(X))
+    sums = portable.move_rows(grid.zeros(k, X), grid, X, None, None, labels)
+    for counts in None, np.arange(k) % 3 * 1.0 * (np.arange(k) != 1):
+        expected = portable.means(sums, grid, centers, spherical, counts)
+        on_gpu = None if counts is None else cupy.asarray(counts)
+        found = kernels.means(cupy.asarray(sums), grid, cupy.asarray(centers), spherical, on_gpu)
+        assert_allclose(found.centers.get(), expected.centers, rtol=1e-15 * spherical, strict=True)
+        assert_array_equal(found.weights.get(), expected.weights, strict=True)
+        assert_allclose(found.shifts.get(), expected.shifts, rtol=1e-14, strict=True)
+
+
 @pytest.mark.parametrize("weighted", [False, True])
-def test_seeder(cupy, weighted):
+def test_seeder(cupy, either_card, weighted):
     random = np.random.default_rng(0)
     X = random.normal(size=(390, 11)) + 1e9
     X[100:300] = X[0]

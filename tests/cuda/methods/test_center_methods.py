@@ -20,7 +20,9 @@ from tests.reference import blobs
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("check", [self_check.MIXTURES, self_check.MEDOIDS], ids=str)
+@pytest.mark.parametrize(
+    "check", [*map(self_check.for_mixtures, (False, True)), self_check.MEDOIDS], ids=str
+)
 def test_kernels_equal_the_portable_primitives(cupy, check):
     found = check.results(kernels, cupy.asarray)
     for ours, expected in zip(found, check.results(portable, np.asarray), strict=True):

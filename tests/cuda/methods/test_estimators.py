@@ -48,7 +48,7 @@ FITS = {
         140,
     ),
     covey.KMedoids: ({"n_clusters": 3, "init": "k-medoids++", **SEED}, 10, 22, 90),
-    covey.LVQ: ({"max_iter": 1, **SEED}, 40, 24, 1000),
+    covey.LVQ: ({"max_iter": 1, **SEED}, 42, 24, 1000),
     covey.MDCA: ({"eps": 4, "min_density": 3, "max_seed_size": 3}, 33, 17, 1500),
     covey.MiniBatchKMeans: ({"n_clusters": 3, "max_iter": 3, **SEED}, 30, 9, 100),
     covey.SpectralClustering: (

@@ -64,7 +64,7 @@ def test_a_lloyd_iteration_waits_once(simulated):
     X = simulated.asarray(np.random.default_rng(0).random((200, 2)))
     short, long = (counted(covey.KMeans(6, init=X[:6], max_iter=n, tol=0).fit, X) for n in (1, 3))
     assert (long - short)["synchronizations"] == 2
-    assert (long - short)["launches"] == 2 * 7
+    assert (long - short)["launches"] == 2 * 8
     assert long["bytes to host"] < X.nbytes / 10
 
 
@@ -82,7 +82,8 @@ def test_a_mini_batch_never_waits(simulated):
     models = (covey.MiniBatchKMeans(2, batch_size=32, max_iter=n, random_state=0) for n in (1, 3))
     few, many = (counted(model.fit, X, sample_weight=weights) for model in models)
     assert many["synchronizations"] == few["synchronizations"]
-    assert (many - few)["launches"] == 4 * 3
+    assert (many - few)["launches"] == 4 * 4
+    assert (many - few)["array operations"] <= 4 * 8
 
 
 @offline

@@ -1,4 +1,4 @@
-"""Rows that start on the host, on disk or in Dask's chunks, and are worked on by a GPU."""
+"""Rows that start on the host or on disk, and are worked on by a GPU."""
 
 import gc
 from contextlib import contextmanager
@@ -73,6 +73,17 @@ def test_an_upload_in_pieces(cupy, dtype, budget):
     rows = np.asfortranarray(np.abs(X[:50]).astype(dtype))
     with covey.config_context(memory_budget=budget):
         assert_array_equal(transfer.upload(rows).get(), rows)
+
+
+@pytest.mark.parametrize("budget", [5000, 2**25])
+def test_a_store_with_a_masked_value_is_refused(cupy, budget):
+    rows = np.ma.masked_array(X, mask=False)
+    rows[301, 4] = np.ma.masked
+    with (
+        covey.config_context(memory_budget=budget),
+        pytest.raises(ValueError, match="X has a masked value at row 301, column 4"),
+    ):
+        on_gpu(MODELS[0]).fit(Store(rows))
 
 
 def test_a_pass_that_is_abandoned_frees_nothing_under_a_copy(cupy):
@@ -150,43 +161,13 @@ def test_a_fit_leaves_nothing_on_the_gpu(simulated, streamed):
 
 
 @offline
-@pytest.mark.parametrize("layout", ["host", "other GPU", "stream", "dask"])
+@pytest.mark.parametrize("layout", ["host", "other GPU", "stream"])
 def test_a_second_gpu(simulated, request, layout):
     rows = simulated.asarray(X) if layout == "other GPU" else X
     if layout == "stream":
         request.getfixturevalue("streamed")
-    if layout == "dask":
-        rows = request.getfixturevalue("chunked")(X)
     labels = on_gpu(MODELS[0], "cuda:1").fit_predict(rows)
-    labels = labels.compute() if layout == "dask" else labels
     assert labels.device == (rows.device if layout == "other GPU" else "cpu")
     assert_array_equal(to_host(labels), on_host(MODELS[0]))
     with pytest.raises(RuntimeError, match="there are 2 GPUs"):
         on_gpu(MODELS[0], "cuda:2").fit(rows)
-
-
-@pytest.fixture
-def chunked():
-    dask = pytest.importorskip("dask")
-    from dask.array import concatenate, from_delayed
-
-    def chunks_of(rows, convert=np.asarray):
-        meta, pieces = convert(rows[:0]), np.split(rows, [len(rows) // 3])
-        tasks = ((dask.delayed(convert)(piece), piece.shape) for piece in pieces)
-        return concatenate([from_delayed(*task, meta=meta) for task in tasks])
-
-    with dask.config.set(scheduler="synchronous"):  # the interpreter has global state
-        yield chunks_of
-
-
-@pytest.mark.parametrize("chunks", ["numpy", "cupy"])
-@pytest.mark.parametrize(
-    "model", [*MODELS[1:], covey.DBSCAN(0.7, min_samples=3)], ids=lambda m: type(m).__name__
-)
-def test_dask_chunks(cupy, chunked, model, chunks):
-    rows = X[:40, :2] if isinstance(model, covey.DBSCAN) else X[:90]
-    if chunks == "cupy":
-        labels = clone(model).fit_predict(chunked(rows, cupy.asarray)).compute().get()
-    else:
-        labels = on_gpu(model).fit_predict(chunked(rows)).compute()
-    assert_array_equal(labels, on_host(model, rows), strict=True)

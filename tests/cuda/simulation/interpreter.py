@@ -70,6 +70,21 @@ def _dot(a, b, total, precision, imprecise):
     return interpreter.TensorHandle(sums, total.dtype.scalar)
 
 
+def _fma(x, y, z):
+    """The interpreter rounds the product too. That of two float32 numbers is exact in float64."""
+    return interpreter.TensorHandle(
+        (x.data.astype(float) * y.data + z.data).astype(z.data.dtype), z.dtype.scalar
+    )
+
+
+def _sqrt(x):
+    """A card's float32 root is approximate, and takes subnormal numbers for 0."""
+    root = np.sqrt(x.data)
+    if root.dtype == np.float32:
+        root = np.where(np.abs(x.data) < 2.0**-126, 0, root * np.float32(1 + 2.0**-23))
+    return interpreter.TensorHandle(root, x.dtype.scalar)
+
+
 def _checked(access, pointer_at, mask_at, arrays):
     """`access`, refusing addresses that are not all inside one of the kernel's arrays."""
     spans = [(array.ctypes.data, array.ctypes.data + array.nbytes) for array in arrays]
@@ -109,6 +124,8 @@ def _interpreting(arrays):
         "options": dataclasses.replace(builder.options, sanitize_overflow=False),
         "binary_op": _binary,
         "create_dot": _dot,
+        "create_fma": _fma,
+        "create_sqrt": _sqrt,
         "create_masked_load": _checked(_load, 0, 1, arrays),
         "create_masked_store": _checked(builder.create_masked_store, 0, 2, arrays),
         "create_atomic_rmw": _checked(builder.create_atomic_rmw, 1, 3, arrays),

@@ -42,12 +42,6 @@ def instructions(compiled):
     return Counter(re.findall(r"\*/\s+(?:@!?U?P\d\s+)?([A-Z][A-Z0-9]+)", disassembly(compiled)))
 
 
-def parameter_sizes(compiled):
-    """The bytes of each parameter in the PTX signature."""
-    signature = re.search(r"\.entry \w+\((.*?)\)", compiled.asm["ptx"], re.DOTALL)[1]
-    return [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", signature)]
-
-
 def _dump(compiled, option):
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(compiled.asm["cubin"])

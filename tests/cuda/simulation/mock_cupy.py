@@ -1,16 +1,25 @@
 """A stand-in for CuPy that keeps its arrays on the host, and counts synchronizations.
 
 It is strict where CuPy is: its arrays mix neither with NumPy's nor with another device's, and
-are no indices or shapes.
+are no indices or shapes. Its linear algebra raises nothing, and its operations need NVRTC.
 """
 
 import operator
+from contextlib import suppress
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from tests.cuda.simulation import mock_runtime
-from tests.cuda.simulation.mock_runtime import Device, check_current, counts, pool
+from tests.cuda.simulation.mock_runtime import (
+    Device,
+    check_current,
+    counts,
+    machine,
+    nvrtc_version,
+    pool,
+)
 
 # Whether fresh memory holds values that no right answer can be made from.
 POISON = True
@@ -125,6 +134,7 @@ def _wrap(value, order="K"):
 
 def _on_device(function, order="C"):
     def call(*arguments, **options):
+        nvrtc_version()
         counts["array operations"] += 1
         counts["synchronizations"] += function.__name__ in _WAITING
         options = {name: _unwrap(value) for name, value in options.items()}
@@ -164,6 +174,36 @@ def _empty(shape, dtype=float):
     return ndarray(np.full(shape, junk if POISON else 0, dtype=dtype))
 
 
+def _failed_cholesky(matrix):
+    """What LAPACK leaves: the columns before the bad pivot are done, and the rest are not."""
+    return np.tril(lapack.dpotrf(np.nan_to_num(matrix), lower=True)[0])
+
+
+def _silent(function, junk):
+    """cuSOLVER's status is not read, so each matrix that fails gives finite `junk`."""
+
+    def call(matrices):
+        if matrices.ndim > 2:
+            results = [call(matrix) for matrix in matrices]
+            is_tuple = isinstance(results[0], tuple)
+            return (
+                tuple(map(np.stack, zip(*results, strict=True))) if is_tuple else np.stack(results)
+            )
+        with suppress(np.linalg.LinAlgError):
+            if np.isfinite(matrices).all():
+                return function(matrices)
+        return junk(matrices)
+
+    return call
+
+
+_LINALG = {
+    "cholesky": _silent(np.linalg.cholesky, _failed_cholesky),
+    "inv": _silent(np.linalg.inv, np.ones_like),
+    "eigh": _silent(np.linalg.eigh, lambda matrix: (np.ones(len(matrix)), np.eye(len(matrix)))),
+}
+
+
 def build():
     """The modules, by name."""
     cupy = ModuleType("cupy")
@@ -177,7 +217,9 @@ def build():
         inner, source = ModuleType(f"cupy.{name}"), getattr(np, name)
         inner.__all__ = sorted(set(source.__all__) - _MISSING_LINALG)
         # cuSOLVER works by columns.
-        vars(inner).update({n: _on_device(getattr(source, n), "F") for n in inner.__all__})
+        vars(inner).update(
+            {n: _on_device(_LINALG.get(n, getattr(source, n)), "F") for n in inner.__all__}
+        )
         setattr(cupy, name, inner)
     cupy.ndarray, cupy.array, cupy.asarray, cupy.empty = ndarray, _array, _asarray, _empty
     cupy.get_default_memory_pool = lambda: pool
@@ -185,7 +227,17 @@ def build():
     cupy.cuda.device = ModuleType("cupy.cuda.device")
     cupy.cuda.Device = cupy.cuda.device.Device = Device
     cupy.cuda.runtime = SimpleNamespace(
-        getDeviceCount=lambda: 2, getDeviceProperties=lambda number: {"name": b"interpreter"}
+        getDeviceCount=lambda: 2,
+        driverGetVersion=lambda: machine.driver_version,
+        getDeviceProperties=lambda number: {"name": b"interpreter"},
+    )
+    cupy.cuda.nvrtc, cupy.cuda.Module = (
+        SimpleNamespace(getVersion=nvrtc_version),
+        mock_runtime.Module,
+    )
+    cupy.cuda.driver = SimpleNamespace(
+        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES=8,
+        funcSetAttribute=mock_runtime.set_function_attribute,
     )
     cupy.cuda.Stream = cupy.cuda.get_current_stream = mock_runtime.Stream
     cupy.cuda.memory = SimpleNamespace(OutOfMemoryError=mock_runtime.OutOfMemoryError)

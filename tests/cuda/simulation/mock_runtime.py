@@ -1,5 +1,7 @@
 """The mock CuPy's two devices, with their memory, streams and events."""
 
+import re
+import threading
 import weakref
 from collections import Counter
 from types import SimpleNamespace
@@ -9,7 +11,20 @@ import numpy as np
 counts = Counter()
 # Copies from pinned memory and launches, in the order that they were issued.
 timeline = []
-_current = [0]
+# The machine, which a test may patch.
+machine = SimpleNamespace(capability=90, driver_version=13000, has_nvrtc=True)
+# The most that a block may have, in KiB.
+SHARED_MEMORY = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+
+
+class _Thread(threading.local):
+    """Each thread has its own current device, and starts on the first."""
+
+    def __init__(self):
+        self.devices = [0]
+
+
+_thread = _Thread()
 
 
 class OutOfMemoryError(MemoryError):
@@ -61,21 +76,23 @@ pool = Pool()
 
 
 class Device:
-    compute_capability = "90"
-
     def __init__(self, device=None):
-        self.id = _current[-1] if device is None else int(getattr(device, "id", device))
+        self.id = _thread.devices[-1] if device is None else int(getattr(device, "id", device))
+
+    @property
+    def compute_capability(self):
+        return str(machine.capability)
 
     @property
     def mem_info(self):
         return pool.TOTAL - pool.used, pool.TOTAL
 
     def __enter__(self):
-        _current.append(self.id)
+        _thread.devices.append(self.id)
         return self
 
     def __exit__(self, *error):
-        _current.pop()
+        _thread.devices.pop()
 
     def __eq__(self, other):
         return isinstance(other, Device) and self.id == other.id
@@ -85,8 +102,49 @@ class Device:
 
 
 def check_current(array):
-    if array.device.id != _current[-1]:
+    if array.device.id != _thread.devices[-1]:
         raise ValueError("The device where the array resides is different from the current device.")
+
+
+def nvrtc_version():
+    if not machine.has_nvrtc:
+        raise RuntimeError('Failure finding "libnvrtc.so.13 or libnvrtc.so.12": No such file')
+    return 13, 0
+
+
+class Module:
+    """Refuses the cubins that a driver would. Its functions record their launches."""
+
+    def load(self, cubin):
+        assert cubin.startswith(b"\x7fELF")
+        release = re.search(rb"release (\d+)\.", cubin)
+        if release and int(release[1]) > machine.driver_version // 1000:
+            raise RuntimeError("CUDA_ERROR_INVALID_IMAGE: device kernel image is invalid")
+        self._cubin = cubin
+
+    def get_function(self, name):
+        assert name.encode() in self._cubin
+        return Function(name)
+
+
+class Function:
+    def __init__(self, name):
+        self.name, self.ptr, self.shared_limit = name, self, 48 * 1024
+
+    def __call__(self, grid, block, arguments, shared):
+        if shared > self.shared_limit:
+            raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+        timeline.append(
+            SimpleNamespace(
+                name=self.name, grid=grid, block=block, arguments=arguments, shared=shared
+            )
+        )
+
+
+def set_function_attribute(function, attribute, value):
+    if attribute != 8 or value > SHARED_MEMORY[machine.capability] * 1024:
+        raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+    function.shared_limit = value
 
 
 class Pinned(np.ndarray):

@@ -9,9 +9,15 @@ import array_api_compat
 
 from covey.ops import cuda
 from covey.ops.cuda.runtime import launch, self_check
+from covey.ops.cuda.runtime.card import Card
 from tests.cuda.simulation import interpreter, mock_cupy, mock_runtime
 
 _modules = {}
+_backend_on, _verify = cuda._backend_on.__wrapped__, self_check.SelfCheck.verify
+# The interpreter takes minutes over the checks at their real sizes.
+SMALL = self_check.Sizes(rows=150, centers=70, tiles=1)
+# A card with fast float64, and one without.
+HOPPER, ADA = 90, 89
 
 
 @contextmanager
@@ -35,69 +41,68 @@ def mocked_cupy():
         sys.modules.update(real)
 
 
-@contextmanager
-def _uncounted():
-    """A check runs once in a process, so it is no part of what a fit asks for."""
-    before = mock_cupy.counts.copy()
-    try:
-        yield
-    finally:
-        mock_cupy.counts.clear()
-        mock_cupy.counts.update(before)
+def on_card(capability):
+    return patch.object(mock_runtime.machine, "capability", capability)
 
 
 @cache
-@_uncounted()
-def variants_of(check):
-    """The variants that a check launches. Only those with no settings need to run to find them."""
-    launched = {}
+def variants_of(check, capability):
+    """The variants that a check launches. None of them runs."""
+    launched, counts = {}, mock_cupy.counts.copy()
 
     def record(variant, device):
         launched[variant] = None
-        return partial(interpreter.run, variant) if not check.settings else lambda *arguments: None
+        return lambda *arguments: None
 
     with (
         mocked_cupy() as cupy,
-        patch.object(mock_cupy, "POISON", not check.settings),
+        on_card(capability),
+        patch.object(mock_cupy, "POISON", False),
+        patch.object(mock_runtime.pool, "_limit", 0),
+        patch.object(self_check, "SIZES", SMALL),
         patch.object(launch, "load", record),
     ):
         check.results(self_check.kernels, cupy.asarray)
+    mock_cupy.counts.clear()
+    mock_cupy.counts.update(counts)
     return list(launched)
 
 
 @cache
-def is_self_checked(variant):
-    return any(variant in variants_of(check) for check in self_check.every_check())
-
-
-def every_variant():
-    return list({v: None for check in self_check.every_check() for v in variants_of(check)})
-
-
-@cache
-def _backend():
-    """One backend for the whole process, so that each check runs only once."""
-    return cuda._backend_on.__wrapped__(0)
+def every_variant(capability):
+    """Those that the self-checks launch on a card."""
+    checks = self_check.every_check(Card(capability))
+    return {variant: None for check in checks for variant in variants_of(check, capability)}
 
 
 @contextmanager
 def simulated_gpu(rehearsing=False):
-    """The mock CuPy, on which kernels run in the interpreter. A rehearsal may try new variants."""
+    """The mock CuPy, on which kernels run in the interpreter. A rehearsal may try new variants.
+
+    The backend takes the self-checks as passed, since they have tests of their own.
+    """
 
     def load(variant, device):
-        assert rehearsing or is_self_checked(variant), f"No check launches {variant}."
+        known = rehearsing or variant in every_variant(mock_runtime.machine.capability)
+        assert known, f"No self-check launches {variant} on this card."
         assert device == mock_cupy.Device().id, "A kernel belongs to the current device."
         mock_runtime.timeline.append(repr(variant.kernel))
         mock_cupy.counts["launches"] += 1
         mock_cupy.counts[repr(variant.kernel)] += 1
         return partial(interpreter.run, variant)
 
-    backend = _backend()
+    backends = cache(lambda capability: _backend_on(0))
     mock_runtime.timeline.clear()
     with (
         mocked_cupy() as cupy,
         patch.object(launch, "load", load),
-        patch.object(self_check.SelfCheck, "verify", _uncounted()(self_check.SelfCheck.verify)),
-        patch.object(cuda, "_backend_on", lambda device: backend),
+        patch.object(self_check, "SIZES", SMALL),
+        patch.object(self_check.SelfCheck, "verify", lambda *_: None),
+        patch.object(cuda, "_backend_on", lambda _: backends(mock_runtime.machine.capability)),
     ):
         yield cupy
+
+
+def checking():
+    """On the simulated GPU, run the self-checks on first use."""
+    return patch.object(self_check.SelfCheck, "verify", _verify)

@@ -6,6 +6,7 @@ from functools import cache
 from covey.ops import portable
 from covey.ops.arrays import Array
 from covey.ops.contracts import DenseBackend
+from covey.ops.cuda.runtime.card import Card
 
 
 class KernelWarning(RuntimeWarning):
@@ -24,9 +25,14 @@ def warn_of_fallback(what: str, error: Exception) -> None:
 
 @cache
 def _backend_on(device: int) -> DenseBackend:
+    import cupy
+
+    card = Card(int(cupy.cuda.Device(device).compute_capability))
+    if not card.runs_kernels:
+        return portable
     try:
         from covey.ops.cuda.runtime.fallback import CheckedBackend
     except ImportError as error:
         warn_of_fallback("Triton, which its 'cuda12' and 'cuda13' extras install on Linux", error)
         return portable
-    return CheckedBackend()
+    return CheckedBackend(card)

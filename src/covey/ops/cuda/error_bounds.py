@@ -9,6 +9,8 @@ and R = |x - y|, and let D be the true distance in the same units. Since |y| <= 
   order, is within ``g (|x|^2 + |y|^2) <= 2 g R^2 + 3 g s^2`` of R^2, with g = (d + 128) 2^-22. The
   128 covers index bits that are packed into a score. A subtract-first score has no s^2 term.
 
+For subtract-first scores all this holds in the 1-norm and the maximum norm too.
+
 The constants are padded for the float32 rounding of these formulas, and of float64 rdists.
 """
 

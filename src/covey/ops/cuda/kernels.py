@@ -2,8 +2,9 @@
 
 from covey.ops.cuda.centers.assigner import Assigner as assigner
 from covey.ops.cuda.centers.assigner import nearest_center
+from covey.ops.cuda.centers.filtered_seeding import seeder
+from covey.ops.cuda.centers.means import means
 from covey.ops.cuda.centers.medoids import swap_changes
-from covey.ops.cuda.centers.seeding import Seeder as seeder
 from covey.ops.cuda.matrices import distance_sums, pairwise
 from covey.ops.cuda.mixtures import moments, posteriors
 from covey.ops.cuda.rows import move_rows, paired_squares, value_range
@@ -13,7 +14,7 @@ from covey.ops.cuda.search.neighbors import core_neighbors, nearest
 from covey.ops.cuda.search.other_clusters import nearest_other_cluster
 from covey.ops.cuda.search.radius import radius_components, radius_counts
 from covey.ops.cuda.spmm import multiply_sparse, sparse_matrix
-from covey.ops.portable import fit_two_means, means
+from covey.ops.portable import fit_two_means
 
 __all__ = [
     "assigner",

@@ -12,10 +12,10 @@ from covey.ops.cuda.runtime.launch import Kernel, blocks_of
 from covey.ops.cuda.terms import row_squares
 from covey.ops.exact_sums import ValueRange
 
-_ROWS, _SCANNED = constexpr(128), constexpr(2048)
+BLOCK_ROWS, _SCANNED = constexpr(128), constexpr(2048)
 
 
-class _Costs(NamedTuple):
+class Costs(NamedTuple):
     closest: Array  # each row's squared distance to its nearest seed
     weights: Array
     totals: Array  # the cost of each block of rows
@@ -28,11 +28,14 @@ class Seeder:
     ) -> None:
         self._xp = xp = namespace(X)
         self._X, n = X, X.shape[0]
-        self._blocks = blocks_of(n, _ROWS.value)
+        self._blocks = blocks_of(n, BLOCK_ROWS.value)
         closest = xp.full(n, xp.inf, dtype=xp.float64)
-        self._costs = _Costs(closest, weights, xp.empty(self._blocks, dtype=xp.float64), n)
+        self._costs = Costs(closest, weights, xp.empty(self._blocks, dtype=xp.float64), n)
         self._candidates = xp.full(1, first, dtype=xp.int64)
-        self.accept(xp.zeros((), dtype=xp.int64))
+        self._accept_first(value_range)
+
+    def _accept_first(self, value_range: ValueRange) -> None:
+        self.accept(self._xp.zeros((), dtype=self._xp.int64))
 
     def draw(self, uniforms: Array) -> Array:
         xp = self._xp
@@ -62,31 +65,31 @@ class Seeder:
 
 @Kernel
 def _gains(
-    costs: _Costs, X: tensor, d: tensor, candidates: tensor, n_candidates: tensor, gains: tensor
+    costs: Costs, X: tensor, d: tensor, candidates: tensor, n_candidates: tensor, gains: tensor
 ) -> None:
-    rows = block_range(tl.program_id(0), _ROWS)
+    rows = block_range(tl.program_id(0), BLOCK_ROWS)
     closest = tl.load(costs.closest + rows, rows < costs.n, 0.0)
     # After the first candidate the block's rows come from the cache.
     for candidate in range(n_candidates):
-        squares = _squares_to(X, d, rows, tl.load(candidates + candidate), closest > 0)
-        saved = _weighted(tl.maximum(closest - squares, 0.0), costs, rows)
+        squares = squares_to(X, d, rows, tl.load(candidates + candidate), closest > 0)
+        saved = weighted(tl.maximum(closest - squares, 0.0), costs, rows)
         tl.store(gains + candidate * tl.num_programs(0) + tl.program_id(0), tl.sum(saved, 0))
 
 
 @Kernel
-def _accept(costs: _Costs, X: tensor, d: tensor, candidates: tensor, position: tensor) -> None:
-    rows = block_range(tl.program_id(0), _ROWS)
+def _accept(costs: Costs, X: tensor, d: tensor, candidates: tensor, position: tensor) -> None:
+    rows = block_range(tl.program_id(0), BLOCK_ROWS)
     closest = tl.load(costs.closest + rows, rows < costs.n, 0.0)
     seed = tl.load(candidates + tl.load(position))
-    closest = tl.minimum(closest, _squares_to(X, d, rows, seed, closest > 0))
+    closest = tl.minimum(closest, squares_to(X, d, rows, seed, closest > 0))
     tl.store(costs.closest + rows, closest, rows < costs.n)
-    tl.store(costs.totals + tl.program_id(0), tl.sum(_weighted(closest, costs, rows), 0))
+    tl.store(costs.totals + tl.program_id(0), tl.sum(weighted(closest, costs, rows), 0))
 
 
 @Kernel
-def _draw(costs: _Costs, uniforms: tensor, drawn: tensor) -> None:
+def _draw(costs: Costs, uniforms: tensor, drawn: tensor) -> None:
     """Find the block, and then the row. CuPy's own running sum rounds differently in each run."""
-    blocks = tl.cdiv(costs.n, _ROWS)
+    blocks = tl.cdiv(costs.n, BLOCK_ROWS)
     lanes = tl.arange(0, _SCANNED)
     totals = tl.zeros((_SCANNED,), tl.float64)
     for start in range(0, blocks, _SCANNED):
@@ -99,10 +102,10 @@ def _draw(costs: _Costs, uniforms: tensor, drawn: tensor) -> None:
         block, inside = tl.where(place < 0, block, start + place), tl.where(place < 0, inside, rest)
         left -= tl.sum(totals, 0)
         start += _SCANNED
-    rows = block_range(block, _ROWS)
+    rows = block_range(block, BLOCK_ROWS)
     closest = tl.load(costs.closest + rows, rows < costs.n, 0.0)
-    place, _ = _locate(_weighted(closest, costs, rows), inside)
-    tl.store(drawn + tl.program_id(0), block * _ROWS + tl.maximum(place, 0))
+    place, _ = _locate(weighted(closest, costs, rows), inside)
+    tl.store(drawn + tl.program_id(0), block * BLOCK_ROWS + tl.maximum(place, 0))
 
 
 @triton.jit
@@ -120,12 +123,12 @@ def _locate(costs: tensor, target: tensor) -> tuple[tensor, tensor]:
 
 
 @triton.jit
-def _squares_to(X: tensor, d: tensor, rows: tensor, seed: tensor, live: tensor) -> tensor:
+def squares_to(X: tensor, d: tensor, rows: tensor, seed: tensor, live: tensor) -> tensor:
     return row_squares(X + rows * d, X + seed * d + tl.zeros_like(rows), d, live)
 
 
 @triton.jit
-def _weighted(values: tensor, costs: _Costs, rows: tensor) -> tensor:
+def weighted(values: tensor, costs: Costs, rows: tensor) -> tensor:
     if costs.weights is not None:
         values *= tl.load(costs.weights + rows, rows < costs.n, 0.0)
     return values

@@ -1,12 +1,18 @@
-"""Sends each call to the kernels if they pass their self-check, or else to the portable path."""
+"""Sends each call to the kernels, if they suit the card and pass their self-check.
+
+Other calls take the portable path. Each failed check gives a warning.
+"""
 
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from covey.ops import portable
+from covey.ops.arrays import Array
+from covey.ops.contracts import SearchIndex
 from covey.ops.cuda import kernels, warn_of_fallback
 from covey.ops.cuda.runtime import self_check as checks
+from covey.ops.cuda.runtime.card import Card
 from covey.ops.cuda.search.index import SearchIndex as KernelIndex
 
 
@@ -29,10 +35,11 @@ class _Switch(NamedTuple):
 class CheckedBackend:
     """The `DenseBackend` of one GPU, which must be the current one during a call."""
 
-    def __init__(self) -> None:
+    def __init__(self, card: Card) -> None:
+        self._card = card
         self.passes = passes = cache(self._passes)
-        self._warned = False
-        self.means, self.fit_two_means = kernels.means, kernels.fit_two_means
+        self.fit_two_means = kernels.fit_two_means
+        self.means = _Switch(lambda *_, **__: passes(checks.MEANS))(kernels.means, portable.means)
 
         rows = _Switch(lambda X, *_, **__: passes(checks.for_rows(X.dtype)))
         self.value_range = rows(kernels.value_range, portable.value_range)
@@ -50,7 +57,9 @@ class CheckedBackend:
         self.move_rows = sums(kernels.move_rows, portable.move_rows)
 
         seeding = _Switch(
-            lambda X, weights, *_, **__: passes(checks.for_seeding(X.dtype, weights is not None))
+            lambda X, weights, *_, **__: passes(
+                checks.for_seeding(X.dtype, weights is not None, X.shape[1])
+            )
         )
         self.seeder = seeding(kernels.seeder, portable.seeder)
 
@@ -70,12 +79,13 @@ class CheckedBackend:
         self.core_neighbors = built(kernels.core_neighbors, portable.core_neighbors)
 
         trees = _Switch(
-            lambda index, *_, **__: isinstance(index, KernelIndex) and passes(checks.TREES)
+            lambda index, *_, **__: (
+                isinstance(index, KernelIndex)
+                and passes(checks.for_other_clusters(index.frame.wide))
+            )
         )
-        self.nearest_other_cluster = trees(
-            kernels.nearest_other_cluster, portable.nearest_other_cluster
-        )
-        groups = _Switch(lambda *_, **__: passes(checks.TREES))
+        self.nearest_other_cluster = trees(kernels.nearest_other_cluster, _portable_other_cluster)
+        groups = _Switch(lambda *_, **__: passes(checks.GROUPS))
         self.group_distances = groups(kernels.group_distances, portable.group_distances)
         self.nearest_groups = groups(kernels.nearest_groups, portable.nearest_groups)
 
@@ -91,9 +101,12 @@ class CheckedBackend:
         medoids = _Switch(lambda *_, **__: passes(checks.MEDOIDS))
         self.swap_changes = medoids(kernels.swap_changes, portable.swap_changes)
 
-        mixtures = _Switch(lambda *_, **__: passes(checks.MIXTURES))
-        self.posteriors = mixtures(kernels.posteriors, portable.posteriors)
-        self.moments = mixtures(kernels.moments, portable.moments)
+        e_step = _Switch(
+            lambda X, gaussians: passes(checks.for_mixtures(gaussians.factors.ndim == 2))
+        )
+        self.posteriors = e_step(kernels.posteriors, portable.posteriors)
+        m_step = _Switch(lambda X, shares, origins, diagonal: passes(checks.for_mixtures(diagonal)))
+        self.moments = m_step(kernels.moments, portable.moments)
 
         products = _Switch(lambda *_, **__: passes(checks.SPARSE_PRODUCTS))
         self.sparse_matrix = products(kernels.sparse_matrix, portable.sparse_matrix)
@@ -102,13 +115,21 @@ class CheckedBackend:
     def _passes(self, check: checks.SelfCheck) -> bool:
         import cupy
 
+        if not check.suits(self._card):
+            return False
         try:
             check.verify(cupy.asarray)
         except MemoryError:
             raise  # a full card says nothing about the kernels
         except Exception as error:
-            if not self._warned:
-                warn_of_fallback(f"its kernels for {check}", error)
-            self._warned = True
+            warn_of_fallback(f"its kernels for {check}", error)
             return False
         return True
+
+
+def _portable_other_cluster(
+    index: SearchIndex, *args: Array, **kwargs: Array
+) -> tuple[Array, Array]:
+    """The kernels may have built the index, and failed only this search's check."""
+    index = index.portable() if isinstance(index, KernelIndex) else index
+    return portable.nearest_other_cluster(index, *args, **kwargs)

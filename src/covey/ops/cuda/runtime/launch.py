@@ -1,6 +1,9 @@
 """Compiles Triton kernels and launches them through CuPy, with no torch and no C compiler."""
 
+import re
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,18 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas, ptx_get_version
 from triton.compiler import ASTSource, CompiledKernel
 
 from covey.ops.arrays import Array
 
 _POINTERS = {
     np.dtype(name): f"*{name.replace('float', 'fp').replace('int', 'i')}"
-    for name in ("float16", "float32", "float64", "int32", "int64")
+    for name in ("float16", "float32", "float64", "int16", "int32", "int64")
 }
 _ALIGNED = " aligned"
 _DEFAULT_SHARED_MEMORY = 48 * 1024
 # Enough to fill any card, for kernels whose programs stride over the work.
 MAX_PROGRAMS = 4096
+_CUDA_13 = 13000  # as a driver reports its version
+# Triton adds two parameters for scratch memory, which none of these kernels uses.
+_SCRATCH = (np.uint64(0), np.uint64(0))
+_assembler_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Variant(NamedTuple):
     stages: int
     registers: int
 
-    def compile(self, capability: int) -> CompiledKernel:
+    def compile(self, capability: int, driver_version: int = _CUDA_13) -> CompiledKernel:
         constants, hints = {}, {}
         for path, kind in _leaves(self.types):
             if isinstance(kind, Fixed):
@@ -76,7 +84,25 @@ class Variant(NamedTuple):
             "maxnreg": self.registers,
         }
         source = ASTSource(function, signature, constants, hints)
-        return triton.compile(source, GPUTarget("cuda", capability, 32), options)
+        with _assembler_for(capability, driver_version) as more_options:
+            return triton.compile(source, GPUTarget("cuda", capability, 32), options | more_options)
+
+
+@contextmanager
+def _assembler_for(capability: int, driver_version: int) -> Iterator[dict[str, int]]:
+    """Make Triton use a `ptxas` whose cubins the driver can load, and give the options for it.
+
+    Triton 3.9 has one from CUDA 12 and one from CUDA 13, and prefers the second from sm_90 up.
+    """
+    tools = triton.knobs.nvidia
+    with _assembler_lock:
+        if driver_version >= _CUDA_13 or get_ptxas(capability).version.startswith("12."):
+            yield {}
+            return
+        with tools.scope():
+            tools.ptxas_blackwell = tools.ptxas.path
+            # Triton memoizes the assembler's version, so only an option keeps its cache keys apart.
+            yield {"ptx_version": ptx_get_version(tools.ptxas.version)}
 
 
 class Kernel:
@@ -119,7 +145,13 @@ def load(variant: Variant, device: int) -> Callable[[int, list[Value]], None]:
     import cupy
 
     with cupy.cuda.Device(device) as gpu:
-        compiled = variant.compile(int(gpu.compute_capability))
+        compiled = variant.compile(
+            int(gpu.compute_capability), cupy.cuda.runtime.driverGetVersion()
+        )
+        # Neither CuPy nor the driver counts the arguments, and a missing one is read as garbage.
+        passed = sum(isinstance(kind, str) for _, kind in _leaves(variant.types)) + len(_SCRATCH)
+        if (expected := len(parameter_sizes(compiled))) != passed:
+            raise TypeError(f"{variant.kernel} takes {expected} arguments, and not {passed}.")
         module = cupy.cuda.Module()
         module.load(compiled.asm["cubin"])
         function = module.get_function(compiled.metadata.name)
@@ -127,10 +159,14 @@ def load(variant: Variant, device: int) -> Callable[[int, list[Value]], None]:
         if shared > _DEFAULT_SHARED_MEMORY:
             limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.funcSetAttribute(function.ptr, limit, shared)
-    # Triton adds two parameters for scratch memory, which none of these kernels uses.
-    scratch = (np.uint64(0), np.uint64(0))
     block = (32 * compiled.metadata.num_warps,)
-    return lambda programs, values: function((programs,), block, (*values, *scratch), shared)
+    return lambda programs, values: function((programs,), block, (*values, *_SCRATCH), shared)
+
+
+def parameter_sizes(compiled: CompiledKernel) -> list[int]:
+    """The bytes of each parameter in the PTX signature."""
+    signature = compiled.asm["ptx"].partition(".entry ")[2].partition(")")[0]
+    return [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", signature)]
 
 
 def blocks_of(n: int, size: int) -> int:

@@ -1,4 +1,4 @@
-"""Tiny runs of each primitive, which between them launch every variant of every kernel.
+"""Small runs of each primitive, which between them launch every variant of every kernel.
 
 A self-check runs once on the GPU before its kernels are first trusted. The offline tests run all of
 them in the interpreter, and compile all that they launch.
@@ -19,11 +19,24 @@ from covey.ops.contracts.spmm import COLUMN_STEP
 from covey.ops.cuda import kernels
 from covey.ops.cuda.centers.scores import MAX_HELD_COLUMNS, padded_width
 from covey.ops.cuda.error_bounds import WIDE
-from covey.ops.cuda.search.index import is_filtered
+from covey.ops.cuda.runtime.card import Card
+from covey.ops.cuda.search.index import is_wide
 from covey.ops.distance import EUCLIDEAN, Distance, Finish, Term
 from covey.ops.exact_sums import SumGrid
 
 type Upload = Callable[[np.ndarray], Array]
+
+
+class Sizes(NamedTuple):
+    rows: int
+    centers: int
+    tiles: int  # of a search
+
+
+# Enough for programs that run side by side, for a loop of three stages to reuse its buffers, which
+# takes four turns, and for a tree of two levels, which takes 17 tiles.
+SIZES = Sizes(rows=2100, centers=400, tiles=18)
+_STREAMED_COLUMNS = 5 * 64
 
 
 class SelfCheck(NamedTuple):
@@ -32,6 +45,12 @@ class SelfCheck(NamedTuple):
     run: Callable[..., Iterable[Array]]
     settings: tuple[np.dtype | Term | int, ...]
     tolerance: float = 1e-11
+    float16_products: bool = False  # whether its kernels need them
+    float64_products: bool = False
+
+    def suits(self, card: Card) -> bool:
+        lacks_float16 = self.float16_products and not card.has_float16_products
+        return not lacks_float16 and (card.has_float64_products or not self.float64_products)
 
     def results(self, ops: DenseBackend, upload: Upload) -> list[np.ndarray]:
         return [to_host(result) for result in self.run(ops, upload, *self.settings)]
@@ -56,34 +75,51 @@ def for_sums(dtype: DTypeLike, weighted: bool) -> SelfCheck:
     return SelfCheck(_sums, (np.dtype(dtype), weighted))
 
 
-def for_seeding(dtype: DTypeLike, weighted: bool) -> SelfCheck:
-    return SelfCheck(_seeding, (np.dtype(dtype), weighted))
+def for_seeding(dtype: DTypeLike, weighted: bool, d: int) -> SelfCheck:
+    return SelfCheck(_seeding, (np.dtype(dtype), weighted, 3 if d < WIDE else 37))
 
 
 def for_centers(dtype: DTypeLike, d: int) -> SelfCheck:
-    return SelfCheck(_centers, (np.dtype(dtype), d if d < WIDE else padded_width(min(d, 192)) - 3))
+    if d < WIDE:
+        return SelfCheck(_centers, (np.dtype(dtype), d))
+    width = padded_width(d) if d <= MAX_HELD_COLUMNS else _STREAMED_COLUMNS
+    return SelfCheck(_centers, (np.dtype(dtype), width - 3), float16_products=True)
 
 
 def for_searches(term: Term, d: int) -> SelfCheck:
-    return SelfCheck(_searches, (term, 37 if is_filtered(term, d) else 3))
+    wide = is_wide(term, d)
+    return SelfCheck(_searches, (term, 37 if wide else 3), float16_products=wide)
+
+
+def for_other_clusters(wide: bool) -> SelfCheck:
+    return SelfCheck(_other_clusters, (37 if wide else 3,), 1e-9, float16_products=wide)
+
+
+def for_mixtures(diagonal: bool) -> SelfCheck:
+    return SelfCheck(_mixtures, (diagonal,), 1e-9, float64_products=not diagonal)
 
 
 def for_matrices(term: Term) -> SelfCheck:
     return SelfCheck(_matrices, (term,))
 
 
-def every_check() -> list[SelfCheck]:
+def every_check(card: Card) -> list[SelfCheck]:
+    """The checks of all the kernels that are used on `card`."""
+    both = False, True
     dtypes, widths = (np.float32, np.float64), range(1, 2 * MAX_HELD_COLUMNS)
     terms = [term for term in Term if term != Term.PRECOMPUTED]
     checks = [
         *(for_rows(dtype) for dtype in dtypes),
-        *(f(dtype, w) for f in (for_sums, for_seeding) for dtype in dtypes for w in (False, True)),
+        *(for_sums(dtype, weighted) for dtype in dtypes for weighted in both),
+        *(for_seeding(dtype, w, d) for dtype in dtypes for w in both for d in widths),
         *(for_centers(dtype, d) for dtype in dtypes for d in widths),
         *(for_searches(term, d) for term in terms for d in widths),
         *(for_matrices(term) for term in terms),
-        *(TREES, MEDOIDS, MIXTURES, SPARSE_PRODUCTS),
+        *map(for_other_clusters, both),
+        *map(for_mixtures, both),
+        *(MEANS, GROUPS, MEDOIDS, SPARSE_PRODUCTS),
     ]
-    return list(dict.fromkeys(checks))
+    return [check for check in dict.fromkeys(checks) if check.suits(card)]
 
 
 def sample_rows(n: int, d: int, term: Term = Term.SQUARED, seed: int = 0) -> np.ndarray:
@@ -112,9 +148,20 @@ def _sums(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> Ite
     yield ops.move_rows(sums, grid, X, w, old, new)
 
 
-def _seeding(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> Iterator[Array]:
-    weights = upload(sample_rows(150, 1)[:, 0]) if weighted else None
-    X = sample_rows(150, 9).astype(dtype)
+def _means(ops: Backend, upload: Upload) -> Iterator[Array]:
+    rows, centers = sample_rows(30, 35), upload(sample_rows(11, 35, seed=1))
+    grid = SumGrid.for_rows(30, portable.value_range(rows))
+    labels = np.arange(30, dtype=np.int32) % 10
+    sums = upload(portable.move_rows(grid.zeros(11, rows), grid, rows, None, None, labels))
+    yield from ops.means(sums, grid, centers, False)
+    yield from ops.means(sums, grid, centers, True, upload(np.arange(11.0)))
+
+
+def _seeding(
+    ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool, d: int
+) -> Iterator[Array]:
+    weights = upload(sample_rows(SIZES.rows, 1)[:, 0]) if weighted else None
+    X = sample_rows(SIZES.rows, d).astype(dtype)
     seeder = ops.seeder(upload(X), weights, 7, portable.value_range(X), 3)
     for _ in range(2):
         yield (candidates := seeder.draw(upload(np.array([0.3, 0.95]))))
@@ -123,28 +170,39 @@ def _seeding(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> 
 
 
 def _centers(ops: Backend, upload: Upload, dtype: DTypeLike, d: int) -> Iterator[Array]:
-    rows, centers = sample_rows(100, d).astype(dtype), sample_rows(70, d, seed=1)
+    rows, centers = sample_rows(SIZES.rows, d).astype(dtype), sample_rows(SIZES.centers, d, seed=1)
     centers[-9:] = centers[:9] * (1 + 1e-9)  # ties that only float64 can break
     X = upload(rows)
     value_range = portable.value_range(np.vstack([rows, centers]))
-    yield ops.nearest_center(X[:20], upload(centers[[*range(9), *range(61, 70)]]), value_range)
-    assigner = ops.assigner(X, 70, value_range)
+    yield ops.nearest_center(X[:20], upload(centers[[*range(9), *range(-9, 0)]]), value_range)
+    assigner = ops.assigner(X, SIZES.centers, value_range)
     yield assigner.assign(X, upload(centers))
     yield assigner.assign(X, upload(centers * 0.99))
 
 
+def _search_rows(term: Term, d: int) -> np.ndarray:
+    return sample_rows(SIZES.tiles * (64 if is_wide(term, d) else 32) + 6, d, term)
+
+
 def _searches(ops: Backend, upload: Upload, term: Term, d: int) -> Iterator[Array]:
-    rows, distance = sample_rows(70, d, term), Distance(term, p=3.0)
-    rdists = portable.pairwise(rows, rows, distance, np.float64)
-    limit = float(np.sort(rdists, axis=None)[150]) * (1 + 1e-9)
+    rows, distance = _search_rows(term, d), Distance(term, p=3.0)
+    rdists = portable.pairwise(rows[:50], rows, distance, np.float64)
+    limit = float(np.sort(rdists, axis=None)[120]) * (1 + 1e-9)  # one or two neighbors each
     points = ops.build_index(upload(rows), distance, portable.value_range(rows))
     yield ops.radius_counts(points, points, limit)
     singles = ops.build_index(
-        upload(rows[:20].astype(np.float32)), distance, portable.value_range(rows)
+        upload(rows[3:].astype(np.float32)), distance, portable.value_range(rows)
     )
-    yield ops.nearest(ops.index_queries(upload(rows[40:]), singles), singles, 2)[1]
+    queries = ops.index_queries(upload(rows[:40]), singles)
+    yield ops.nearest(queries, singles, 2)[1]
+    yield ops.radius_counts(
+        ops.index_queries(upload(rows[:9]), points),
+        points,
+        limit,
+        upload(np.arange(len(rows)) % 4 / 2),
+    )
     if term != Term.KL:
-        yield ops.radius_components(ops.subset(points, upload(np.arange(3, 70))), limit)
+        yield ops.radius_components(ops.subset(points, upload(np.arange(3, len(rows)))), limit)
 
 
 def _matrices(ops: Backend, upload: Upload, term: Term) -> Iterator[Array]:
@@ -152,6 +210,12 @@ def _matrices(ops: Backend, upload: Upload, term: Term) -> Iterator[Array]:
     distance = Distance(term, Finish.ARC, 2.0, 3.0)
     yield ops.pairwise(X, Y, distance, X.dtype)
     yield ops.distance_sums(X, Y, upload(np.array([0, 2, 7])), distance)
+    if term == Term.SQUARED:
+        rows = sample_rows(140, 67)
+        rows[:5] = 9 + rows[:5] * 1e-9  # too close together for float pairs
+        X, starts = upload(rows), upload(np.array([0, 5, 14]))
+        yield ops.distance_sums(X, X[:14], starts, EUCLIDEAN)
+        yield ops.distance_sums(X, X[:14], starts, Distance(term), upload(rows[-14:, 0].copy()))
 
 
 def _sparse_products(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
@@ -164,14 +228,14 @@ def _sparse_products(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
     yield out
 
 
-def _mixtures(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
-    random = np.random.default_rng(0)
+def _mixtures(ops: DenseBackend, upload: Upload, diagonal: bool) -> Iterator[Array]:
+    random, n = np.random.default_rng(0), SIZES.centers  # a few strips of rows
     means, offsets = upload(-random.random((2, 17))), upload(random.random(2))
+    factors = random.random((1, 17)) if diagonal else np.triu(random.random((2, 17, 17)))
     for dtype in (np.float32, np.float64):
-        X = upload(random.random((70, 17)).astype(dtype))
-        for factors in (np.triu(random.random((2, 17, 17))), random.random((1, 17))):
-            densities, shares = ops.posteriors(X, Gaussians(means, upload(factors / 4), offsets))
-            yield from (densities, shares, ops.moments(X, shares, means, factors.ndim == 2))
+        X = upload(random.random((n, 17)).astype(dtype))
+        densities, shares = ops.posteriors(X, Gaussians(means, upload(factors / 4), offsets))
+        yield from (densities, shares, ops.moments(X, shares, means, diagonal))
 
 
 def _medoids(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
@@ -181,19 +245,21 @@ def _medoids(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
     yield ops.swap_changes(distances, labels, first, first + more, weights, 3)
 
 
-def _trees(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
-    random, n = np.random.default_rng(0), 70
+def _other_clusters(ops: DenseBackend, upload: Upload, d: int) -> Iterator[Array]:
+    rows, random = _search_rows(Term.SQUARED, d), np.random.default_rng(1)
+    n = len(rows)
     core_distances, half_inverse_sizes = random.random(n) / 50, random.random(n) + 0.1
     clusters = np.arange(n), core_distances, half_inverse_sizes, np.full(n, np.inf)
-    for d in (3, 40):
-        X = upload(rows := random.random((n, d)))
-        points = ops.build_index(X, EUCLIDEAN, portable.value_range(rows))
-        yield from ops.nearest_other_cluster(points, EUCLIDEAN, 2, *map(upload, clusters))
-    starts = upload(np.array([0, 1, 4, 6, 7]))
-    for shares in (None, upload(half_inverse_sizes[:7])):
-        yield from ops.nearest_groups(upload(rows[:7, :2].copy()), starts, shares, EUCLIDEAN, 3)
+    index = ops.build_index(upload(rows), EUCLIDEAN, portable.value_range(rows))
+    yield from ops.nearest_other_cluster(index, EUCLIDEAN, 2, *map(upload, clusters))
 
 
-TREES, MEDOIDS, MIXTURES, SPARSE_PRODUCTS = (
-    SelfCheck(run, (), 1e-9) for run in (_trees, _medoids, _mixtures, _sparse_products)
+def _groups(ops: DenseBackend, upload: Upload) -> Iterator[Array]:
+    X, starts = upload(sample_rows(7, 2)), upload(np.array([0, 1, 4, 6, 7]))
+    for shares in (None, upload(np.arange(1, 8) / 7)):
+        yield from ops.nearest_groups(X, starts, shares, EUCLIDEAN, 3)
+
+
+MEANS, GROUPS, MEDOIDS, SPARSE_PRODUCTS = (
+    SelfCheck(run, (), 1e-9) for run in (_means, _groups, _medoids, _sparse_products)
 )

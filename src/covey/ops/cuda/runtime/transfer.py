@@ -23,11 +23,12 @@ def upload(array: Any) -> Array:
     dtype, piece = _on_gpu(array.dtype), min(_MAX_PIECE_BYTES, get_config().memory_budget // 8)
     numbers = math.prod(array.shape)
     if numbers * dtype.itemsize <= piece:
-        return cupy.asarray(np.asarray(array[:] if array.shape else array, dtype))
+        return cupy.asarray(np.asarray(_unmasked(array[:] if array.shape else array, 0), dtype))
     whole, n = cupy.empty(array.shape, dtype), array.shape[0]
     size = max(1, piece // (numbers // n * dtype.itemsize))
     spans = [slice(start, min(start + size, n)) for start in range(0, n, size)]
-    for span, block in zip(spans, uploading(np.asarray(array[s]) for s in spans), strict=True):
+    pieces = (_unmasked(array[span], span.start) for span in spans)
+    for span, block in zip(spans, uploading(pieces), strict=True):
         whole[span] = block
     return whole
 
@@ -55,6 +56,15 @@ def uploading(chunks: Iterable[np.ndarray]) -> Iterator[Array]:
             yield _after_copy(*sent.popleft())
     finally:
         copier.synchronize()  # no buffer may be freed under a copy
+
+
+def _unmasked(values: Array, first_row: int) -> np.ndarray:
+    """A store may give masked slices, and a conversion would expose the values under the mask."""
+    if np.ma.is_masked(values):
+        row, *columns = np.argwhere(values.mask)[0]
+        place = ", ".join([f"row {first_row + row}", *(f"column {c}" for c in columns)])
+        raise ValueError(f"X has a masked value at {place}.")
+    return np.asarray(values)
 
 
 def _after_copy(block: Array, pinned: np.ndarray, copied: Any) -> Array:

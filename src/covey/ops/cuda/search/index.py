@@ -11,6 +11,7 @@ from covey.ops import contracts, portable
 from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.error_bounds import WIDE, scale_for
 from covey.ops.cuda.reductions import block_range
+from covey.ops.cuda.runtime.card import card_of
 from covey.ops.cuda.runtime.launch import Aligned, AlignedArray, Kernel, blocks_of
 from covey.ops.cuda.search.box_tree import bounding_box, level_sizes, summarize
 from covey.ops.distance import Distance, Term
@@ -38,17 +39,18 @@ class Frame(NamedTuple):
     curve: Curve
     middle: Array
     value_range: ValueRange
-    filtered: bool
+    filtered: bool  # by scores in low precision, before any pair is measured in float64
+    wide: bool  # those scores come from the tensor cores
 
     @property
     def tile(self) -> int:
-        return 64 if self.filtered else 32
+        return 64 if self.wide else 32
 
 
 class Tiles(NamedTuple):
     """An index as kernels take it. Copies of the last point fill the last tile."""
 
-    data: AlignedArray  # float64: by row if filtered, and else by column
+    data: AlignedArray  # float64: by row if wide, and else by column
     rows: Array  # each point's row number
     n: int
     n_tiles: int
@@ -56,7 +58,9 @@ class Tiles(NamedTuple):
     highs: Array
     nodes: int
     top: int  # the tree's highest level
-    rounded: AlignedArray  # for the filter: float32, centered, scaled and padded to whole steps
+    rounded: AlignedArray  # for the filter: float32, centered and scaled; if wide, padded to steps
+    rounded_lows: Array  # the boxes of those, if the filter is narrow
+    rounded_highs: Array
 
 
 @dataclass
@@ -72,13 +76,19 @@ class SearchIndex:
         xp, frame, n, d = namespace(self.X), self.frame, self.rows.shape[0], self.X.shape[1]
         sizes = level_sizes(n, frame.tile)
         rows = xp.take(self.rows, xp.minimum(xp.arange(sizes[0] * frame.tile), n - 1))
-        values, rounded = xp.take(self.X, rows, axis=0), None
-        if frame.filtered:
+        values = xp.take(self.X, rows, axis=0)
+        rounded = rounded_lows = rounded_highs = None
+        if frame.wide:
             rounded = xp.zeros((rows.shape[0], STEP.value * blocks_of(d, STEP.value)), dtype="f4")
             rounded[:, :d] = (values - frame.middle) * scale_for(frame.value_range)
-            rounded = Aligned(rounded)
-        values = contiguous(values if frame.filtered else values.T, xp.float64)
-        axis = 0 if frame.filtered else 1
+        elif frame.filtered:
+            rounded = contiguous(
+                ((values - frame.middle) * scale_for(frame.value_range)).T, xp.float32
+            )
+            rounded_lows = summarize(rounded, frame.tile, "min", axis=1)
+            rounded_highs = summarize(rounded, frame.tile, "max", axis=1)
+        values = contiguous(values if frame.wide else values.T, xp.float64)
+        axis = 0 if frame.wide else 1
         return Tiles(
             data=Aligned(values),
             rows=xp.astype(rows, xp.int32),
@@ -88,7 +98,9 @@ class SearchIndex:
             highs=summarize(values, frame.tile, "max", axis),
             nodes=sum(sizes),
             top=len(sizes) - 1,
-            rounded=rounded,
+            rounded=Aligned(rounded) if frame.filtered else None,
+            rounded_lows=rounded_lows,
+            rounded_highs=rounded_highs,
         )
 
     def portable(self) -> contracts.SearchIndex:
@@ -96,7 +108,7 @@ class SearchIndex:
         return portable.build_index(self.X, self.frame.distance, self.frame.value_range)
 
 
-def is_filtered(term: Term, d: int) -> bool:
+def is_wide(term: Term, d: int) -> bool:
     return term == Term.SQUARED and d >= WIDE
 
 
@@ -113,8 +125,9 @@ def build_index(X: Array, distance: Distance, value_range: ValueRange) -> Search
     columns, sides = xp.take(longest, chosen // _MAX_HALVINGS), xp.take(sides, chosen)
     cells = xp.take(cells, chosen % _MAX_HALVINGS)
     curve = Curve(columns, xp.take(low, columns), cells, 1 / xp.maximum(sides, 1e-300))
-    filtered = is_filtered(distance.term, d)
-    return _along_curve(X, Frame(distance, curve, (low + high) / 2, value_range, filtered))
+    wide = is_wide(distance.term, d)
+    filtered = wide or (distance.term.traits.tight_boxes and not card_of(X).has_fast_float64)
+    return _along_curve(X, Frame(distance, curve, (low + high) / 2, value_range, filtered, wide))
 
 
 def _without_outliers(X: Array, low: Array, high: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops.arrays import Array, namespace
-from covey.ops.cuda.reductions import INFINITY, any_of, first_of
+from covey.ops.cuda.reductions import INFINITY, any_of, block_range, first_of
 from covey.ops.cuda.runtime.launch import Kernel
 from covey.ops.cuda.search.box_tree import summarize
 from covey.ops.cuda.search.index import SearchIndex
@@ -53,8 +53,13 @@ class _Clusters(NamedTuple):
 
 
 class _Job(NamedTuple):
+    """`costs` and `rows` are the lists of `k` entries, of which earlier passes found `done`."""
+
     clusters: _Clusters
-    last: Entry
+    costs: tensor
+    rows: tensor
+    k: tensor
+    done: tensor
 
 
 class _State(NamedTuple):
@@ -111,21 +116,34 @@ def _other_clusters(
     """Find the rows that follow each query's first `done`."""
     own = query_positions(search)
     live, count = own < search.queries.n, tl.minimum(k - done, _SLOTS)
-    places = tl.load(search.queries.rows + own).to(tl.int64) * k + done
-    last = last_entry(costs + places, rows + places, live & (done > 0))
+    job = _Job(clusters, costs, rows, k, done)
     limit, shared = tl.load(clusters.limits + own), group_bounds + tl.load(clusters.groups + own)
     bound = _first_bound(search, clusters, done + count)
     tl.atomic_min(shared, bound.to(tl.int64, bitcast=True), live & (k == 1) & (bound <= limit))
     bound = tl.minimum(tl.minimum(bound, limit), tl.load(shared).to(tl.float64, bitcast=True))
-    top = empty_top_k(tl.where(live & (last.row >= 0), bound, -1.0), count, _SLOTS)
-    top = traverse(
-        search, _Job(clusters, last), _state_of(search, clusters, top), _screen, _visit
-    ).top
-    # Loading these again spares the registers that would hold them during the traversal.
-    shared = group_bounds + tl.load(clusters.groups + own, volatile=True)
-    places = tl.load(search.queries.rows + own, volatile=True).to(tl.int64) * k + done
+    top = empty_top_k(
+        tl.where(live & (_last_found(search, job).row >= 0), bound, -1.0), count, _SLOTS
+    )
+    top = traverse(search, job, _state_of(search, clusters, top), _screen, _visit).top
+    # Computing these again frees their registers during the traversal. The zero, which the
+    # compiler cannot know, stops it from reusing the earlier values.
+    zero = tl.load(search.queries.rows, volatile=True) >> 31
+    own = block_range(tl.program_id(0) + zero, search.tile)
+    live, count = own < search.queries.n, tl.minimum(k - done + zero, _SLOTS)
+    shared = group_bounds + tl.load(clusters.groups + own)
+    places = tl.load(search.queries.rows + own).to(tl.int64) * k + done
     tl.atomic_min(shared, top.worst_cost.to(tl.int64, bitcast=True), live & (k == 1))
     store_sorted(top, count, costs + places, rows + places, live)
+
+
+@triton.jit
+def _last_found(search: Search, job: _Job) -> Entry:
+    """Loaded at each use, since holding it through the traversal would spill registers."""
+    own = query_positions(search)
+    places = tl.load(search.queries.rows + own, volatile=True).to(tl.int64) * job.k + job.done
+    return last_entry(
+        job.costs + places, job.rows + places, (own < search.queries.n) & (job.done > 0)
+    )
 
 
 @triton.jit
@@ -178,18 +196,18 @@ def _screen(
 @triton.jit
 def _visit(search: Search, job: _Job, state: _State, first: tensor) -> _State:
     clusters = job.clusters
-    lanes, places = tl.arange(0, search.depth)[:, None], target_positions(search, first)
     if search.filtered:
         scores, error = tile_scores(search, first)
     else:
         scores, error = tile_rdists(search, first), None
-    # Computed again after the scores, so that it takes no registers during their product.
+    # Computed after the scores, so that they take no registers during their product.
+    lanes, places = tl.arange(0, search.depth)[:, None], target_positions(search, first)
     state = _state_of(search, clusters, state.top)
     candidates = (
         tl.load(clusters.groups + places)
         != tl.load(clusters.groups + query_positions(search))[None, :]
     )
-    candidates &= places < search.targets.n
+    candidates &= lanes < (search.targets.n - first).to(tl.int32)
     candidates &= scores <= score_limit(search, state.bound, error)[None, :]
     while any_of(first_of(candidates) < search.depth):
         pick, rdists = best_candidate(search, first, scores, candidates)
@@ -199,7 +217,9 @@ def _visit(search: Search, job: _Job, state: _State, first: tensor) -> _State:
             _costs(search, clusters, rdists, picked),
             tl.load(search.targets.rows + picked),
         )
-        state = _state_of(search, clusters, insert(state.top, job.last, costs, rows, live))
+        state = _state_of(
+            search, clusters, insert(state.top, _last_found(search, job), costs, rows, live)
+        )
         candidates &= lanes != pick[None, :]
         candidates &= scores <= score_limit(search, state.bound, error)[None, :]
     return state

@@ -17,7 +17,7 @@ from covey.ops.cuda.error_bounds import (
 from covey.ops.cuda.reductions import INFINITY, any_of, block_range, first_of
 from covey.ops.cuda.runtime.launch import Argument, Constant, Fixed, Kernel
 from covey.ops.cuda.search.index import STEP, SearchIndex, Tiles
-from covey.ops.cuda.terms import compute_rdists, row_squares
+from covey.ops.cuda.terms import SQUARED, add_gap, compute_rdists, row_squares
 from covey.ops.distance import Term
 
 NO_TERM = constexpr(-1)
@@ -40,6 +40,7 @@ class Search(NamedTuple):
     tile: Constant
     depth: Constant  # the targets that are compared at once
     filtered: Constant
+    wide: Constant
 
 
 def run_search(
@@ -69,11 +70,18 @@ def run_search(
         far_term=Fixed(NO_TERM.value if far_term is None else far_term.value),
         tile=Fixed(frame.tile),
         # With fewer targets than a warp has threads, Triton spreads the threads over the queries.
-        depth=Fixed(frame.tile if frame.filtered else 16),
+        depth=Fixed(frame.tile if frame.wide else 16),
         filtered=Fixed(frame.filtered),
+        wide=Fixed(frame.wide),
     )
     # With one warp a thread owns one query, and no reduction needs shared memory.
-    warps = 8 if frame.filtered or term.traits.costly else 1 if term == Term.SQUARED else 4
+    warps = (
+        8
+        if frame.wide or term.traits.costly
+        else 1
+        if term == Term.SQUARED or frame.filtered
+        else 4
+    )
     registers = 128 if light and not frame.filtered else 255
     kernel(queries.tiles.n_tiles, search, *job, warps=warps, registers=registers)
 
@@ -91,7 +99,7 @@ def target_positions(search: Search, first: tensor) -> tensor:
 @triton.jit
 def paired_rdists(search: Search, targets: tensor, live: tensor) -> tensor:
     """The exact rdist from each query to one target of its own."""
-    if search.filtered:
+    if search.wide:
         x = search.queries.data + query_positions(search) * search.d
         rdists = row_squares(x, search.targets.data + targets * search.d, search.d, live)
     else:
@@ -107,7 +115,61 @@ def tile_rdists(search: Search, first: tensor) -> tensor:
 
 @triton.jit
 def tile_scores(search: Search, first: tensor) -> tuple[tensor, ErrorBound]:
-    """The filter's scores. Centering on a query makes their error scale with the tile's extent."""
+    """The filter's scores, and each query's error bound."""
+    if search.wide:
+        scores, error = _product_scores(search, first)
+    else:
+        scores, error = (
+            tl.zeros((search.depth, search.tile), tl.float32),
+            narrow_error_bound(search),
+        )
+        step = tl.cast(search.targets.n_tiles, tl.int64) * search.tile
+        for column in range(search.d):
+            y = tl.load(search.targets.rounded + column * step + target_positions(search, first))
+            scores = add_rounded_gap(search, scores, rounded_column(search, column)[None, :] - y)
+        scores = as_score(search, scores)
+    return scores, error
+
+
+@triton.jit
+def rounded_column(search: Search, column: tensor) -> tensor:
+    """One coordinate of the queries, for the narrow filter."""
+    step = tl.cast(search.queries.n_tiles, tl.int64) * search.tile
+    return tl.load(search.queries.rounded + column * step + query_positions(search))
+
+
+@triton.jit
+def add_rounded_gap(search: Search, total: tensor, gap: tensor) -> tensor:
+    return tl.fma(gap, gap, total) if search.term == SQUARED else add_gap(total, gap, search.term)
+
+
+@triton.jit
+def as_score(search: Search, rdists: tensor) -> tensor:
+    """Scores are squared distances in any norm, so that one error bound serves all."""
+    return rdists if search.term == SQUARED else rdists * rdists
+
+
+@triton.jit
+def filter_distance(search: Search, rdists: tensor) -> tensor:
+    """Float64 rdists as distances in the filter's units."""
+    if search.term == SQUARED:
+        distances = scaled_distance(rdists, search.scale)
+    else:
+        distances = (rdists * search.scale).to(tl.float32)
+    return distances
+
+
+@triton.jit
+def narrow_error_bound(search: Search) -> ErrorBound:
+    norms = tl.zeros((search.tile,), tl.float32)
+    for column in range(search.d):
+        norms = add_rounded_gap(search, norms, rounded_column(search, column))
+    return error_bound(as_score(search, norms), search.d, tl.zeros((), tl.float32), False)
+
+
+@triton.jit
+def _product_scores(search: Search, first: tensor) -> tuple[tensor, ErrorBound]:
+    """Centering on a query makes their error scale with the tile's extent."""
     width = tl.cdiv(search.d, STEP) * STEP
     # One 64-bit base for each tile, and 32-bit offsets inside it, spare many registers.
     x = search.queries.rounded + tl.program_id(0).to(tl.int64) * search.tile * width
@@ -135,7 +197,7 @@ def tile_scores(search: Search, first: tensor) -> tuple[tensor, ErrorBound]:
 def score_limit(search: Search, bound: tensor, error: ErrorBound) -> tensor:
     """The greatest score of a pair whose rdist is within `bound`. A negative bound admits none."""
     if search.filtered:
-        limit = score_above(scaled_distance(bound, search.scale), error)
+        limit = score_above(filter_distance(search, bound), error)
         bound = tl.where(bound >= 0, limit, -INFINITY)
     return bound
 
@@ -145,7 +207,7 @@ def within_limit(search: Search, first: tensor, needed: tensor) -> tensor:
     """Which of the `needed` pairs have an rdist of at most the limit."""
     if search.filtered:
         scores, error = tile_scores(search, first)
-        radius = scaled_distance(search.limit, search.scale)
+        radius = filter_distance(search, search.limit)
         near = needed & (scores <= score_above(radius, error)[None, :])
         doubtful = near & (scores >= score_below(radius, error)[None, :])
         lanes = tl.arange(0, search.depth)[:, None]

@@ -28,6 +28,7 @@ class _Weights(NamedTuple):
     targets: AlignedArray
     nodes: Array
     enough: float
+    all_ones: int
 
 
 class _Counts(NamedTuple):
@@ -56,7 +57,7 @@ def radius_counts(
     padded = xp.zeros(targets.tiles.n_tiles * tile, dtype=xp.float64)
     padded[:m] = 1.0 if weights is None else xp.take(weights, targets.rows)
     counts = xp.empty(queries.tiles.n, dtype=xp.float64)
-    job = _Weights(Aligned(padded), summarize(padded, tile, "sum"), float(enough))
+    job = _Weights(Aligned(padded), summarize(padded, tile, "sum"), float(enough), weights is None)
     run_search(_count, queries, targets, limit, job, counts, light=True)
     return counts
 
@@ -80,9 +81,15 @@ def _count_nodes(
 
 @triton.jit
 def _count_tile(search: Search, job: _Weights, state: _Counts, first: tensor) -> _Counts:
-    weights = tl.load(job.targets + target_positions(search, first))
     near = within_limit(search, first, (state.bound >= 0)[None, :])
-    return _counted(search, job, state.counts + tl.sum(tl.where(near, weights, 0.0), 0))
+    if job.all_ones:  # float32 counts a tile exactly, and spares a float64 addition for each pair
+        real = tl.arange(0, search.depth)[:, None] < (search.targets.n - first).to(tl.int32)
+        found = tl.sum((near & real).to(tl.float32), 0).to(tl.float64)
+    else:
+        found = tl.sum(
+            tl.where(near, tl.load(job.targets + target_positions(search, first)), 0.0), 0
+        )
+    return _counted(search, job, state.counts + found)
 
 
 @triton.jit

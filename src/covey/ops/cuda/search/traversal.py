@@ -4,9 +4,20 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from covey.ops.cuda.reductions import INFINITY, first_of
+from covey.ops.cuda.error_bounds import ErrorBound, score_below
+from covey.ops.cuda.reductions import INFINITY, any_of, first_of
 from covey.ops.cuda.search.box_tree import FAN, level_size
-from covey.ops.cuda.search.pairs import NO_TERM, Search, query_positions
+from covey.ops.cuda.search.pairs import (
+    NO_TERM,
+    Search,
+    add_rounded_gap,
+    as_score,
+    filter_distance,
+    narrow_error_bound,
+    query_positions,
+    rounded_column,
+    score_limit,
+)
 from covey.ops.cuda.terms import MAXIMUM, add_gap
 
 # A box's bound and a pair's rdist round differently, by far less than this.
@@ -36,10 +47,9 @@ def traverse(
         size = level_size(tree.n_tiles, level)
         ahead = (lanes >= start) & (group * FAN + lanes < size)
         nodes = (base + group * FAN).to(tl.int64) + lanes
-        least, most = _rdist_range(search, nodes)
-        whole = ahead & (most <= search.limit)
-        state, useful = screen(search, job, state, nodes, whole, start == 0)
-        wanted = useful & ahead[:, None] & (least <= state.bound[None, :])
+        near, whole = _test_boxes(search, nodes, state.bound)
+        state, useful = screen(search, job, state, nodes, ahead & whole, start == 0)
+        wanted = useful & ahead[:, None] & near & (state.bound >= 0)[None, :]
         child = tl.min(first_of(wanted), 0)
         if level == 0:
             while child < FAN:
@@ -57,13 +67,52 @@ def traverse(
 
 
 @triton.jit
-def _rdist_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
-    """The least rdist from each node to each query, and the greatest from each node to any."""
+def _test_boxes(search: Search, nodes: tensor, bound: tensor) -> tuple[tensor, tensor]:
+    """Whether each node may be within each query's `bound`, and is within the limit of all."""
+    if search.filtered and not search.wide:
+        error = narrow_error_bound(search)
+        # Outliers or a huge range can blur float32 boxes until they prune nothing.
+        if any_of((bound >= 0) & (16 * error.absolute > filter_distance(search, bound))):
+            near, whole = _test_exact_boxes(search, nodes, bound)
+        else:
+            near, whole = _test_rounded_boxes(search, nodes, bound, error)
+    else:
+        near, whole = _test_exact_boxes(search, nodes, bound)
+    return near, whole
+
+
+@triton.jit
+def _test_rounded_boxes(
+    search: Search, nodes: tensor, bound: tensor, error: ErrorBound
+) -> tuple[tensor, tensor]:
+    """A box's nearest and farthest points bracket its rounded rows, and have their error bound."""
+    queries, targets = search.queries, search.targets
+    least, most = tl.zeros((FAN, search.tile), tl.float32), tl.zeros((FAN,), tl.float32)
+    for column in range(search.d):
+        own = column * tl.cast(queries.nodes, tl.int64) + tl.program_id(0)
+        corners = column * tl.cast(targets.nodes, tl.int64) + nodes
+        lows, highs = (
+            tl.load(targets.rounded_lows + corners),
+            tl.load(targets.rounded_highs + corners),
+        )
+        x = rounded_column(search, column)[None, :]
+        gaps = tl.maximum(tl.maximum(lows[:, None] - x, x - highs[:, None]), 0.0)
+        spans = tl.maximum(
+            highs - tl.load(queries.rounded_lows + own), tl.load(queries.rounded_highs + own) - lows
+        )
+        least, most = add_rounded_gap(search, least, gaps), add_rounded_gap(search, most, spans)
+    least, most = as_score(search, least), as_score(search, most)
+    inside = tl.min(score_below(filter_distance(search, search.limit), error), 0)
+    return least <= score_limit(search, bound, error)[None, :], most < inside
+
+
+@triton.jit
+def _test_exact_boxes(search: Search, nodes: tensor, bound: tensor) -> tuple[tensor, tensor]:
     queries, targets = search.queries, search.targets
     if search.near_term == NO_TERM:
         least, most = tl.zeros((FAN, 1), tl.float64), tl.full((FAN,), INFINITY, tl.float64)
     else:
-        width: constexpr = 16 if search.filtered else 1
+        width: constexpr = 16 if search.wide else 1
         near = tl.zeros((FAN, width), tl.float64)
         far = near
         for start in range(0, search.d, width):
@@ -79,8 +128,8 @@ def _rdist_range(search: Search, nodes: tensor) -> tuple[tensor, tensor]:
             else:
                 far = add_gap(far, tl.maximum(highs - low, high - lows), search.far_term)
         most = tl.max(far, 1) if search.far_term == MAXIMUM else tl.sum(far, 1)
-        least = tl.sum(near, 1)[:, None] if search.filtered else _least_rdists(search, nodes)
-    return least * (1 - BOX_ERROR), most * (1 + BOX_ERROR)
+        least = tl.sum(near, 1)[:, None] if search.wide else _least_rdists(search, nodes)
+    return least * (1 - BOX_ERROR) <= bound[None, :], most * (1 + BOX_ERROR) <= search.limit
 
 
 @triton.jit
