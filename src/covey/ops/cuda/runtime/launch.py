@@ -1,6 +1,9 @@
 """Compiles Triton kernels and launches them through CuPy, with no torch and no C compiler."""
 
+import re
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,25 +11,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from triton.backends.nvidia.compiler import get_ptxas, ptx_get_version
+from triton.compiler import ASTSource, CompiledKernel
 
 from covey.ops.arrays import Array
 
 _POINTERS = {
     np.dtype(name): f"*{name.replace('float', 'fp').replace('int', 'i')}"
-    for name in ("float16", "float32", "float64", "int32", "int64")
+    for name in ("float16", "float32", "float64", "int16", "int32", "int64")
 }
 _ALIGNED = " aligned"
 _DEFAULT_SHARED_MEMORY = 48 * 1024
 # Enough to fill any card, for kernels whose programs stride over the work.
-MOST_PROGRAMS = 4096
+MAX_PROGRAMS = 4096
+_CUDA_13 = 13000  # as a driver reports its version
+# Triton adds two parameters for scratch memory, which none of these kernels uses.
+_SCRATCH = (np.uint64(0), np.uint64(0))
+_assembler_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Fixed:
     """An argument that is compiled in. Each value makes another variant."""
 
-    value: Any
+    value: int | str | None
 
 
 @dataclass(frozen=True)
@@ -36,16 +44,25 @@ class Aligned:
     array: Array
 
 
+# Fields of named tuples that have one type on the host and another inside a kernel.
+type Constant = Any  # a `Fixed`, and then its value
+type AlignedArray = Any  # an `Aligned`, and then a pointer
+
+type Argument = Array | int | float | Fixed | Aligned | tuple[Argument, ...] | None
+type ArgumentType = str | Fixed | tuple[ArgumentType, ...]  # a str is Triton's name of a type
+type Value = Array | np.generic  # what CuPy passes to a kernel
+
+
 class Variant(NamedTuple):
     """All that decides a kernel's machine code."""
 
     kernel: "Kernel"
-    types: tuple[Any, ...]  # for each argument: Triton's name of its type, `Fixed`, or a tuple
+    types: tuple[ArgumentType, ...]
     warps: int
     stages: int
     registers: int
 
-    def compile(self, capability: int) -> Any:
+    def compile(self, capability: int, driver_version: int = _CUDA_13) -> CompiledKernel:
         constants, hints = {}, {}
         for path, kind in _leaves(self.types):
             if isinstance(kind, Fixed):
@@ -67,7 +84,25 @@ class Variant(NamedTuple):
             "maxnreg": self.registers,
         }
         source = ASTSource(function, signature, constants, hints)
-        return triton.compile(source, GPUTarget("cuda", capability, 32), options)
+        with _assembler_for(capability, driver_version) as more_options:
+            return triton.compile(source, GPUTarget("cuda", capability, 32), options | more_options)
+
+
+@contextmanager
+def _assembler_for(capability: int, driver_version: int) -> Iterator[dict[str, int]]:
+    """Make Triton use a `ptxas` whose cubins the driver can load, and give the options for it.
+
+    Triton 3.9 has one from CUDA 12 and one from CUDA 13, and prefers the second from sm_90 up.
+    """
+    tools = triton.knobs.nvidia
+    with _assembler_lock:
+        if driver_version >= _CUDA_13 or get_ptxas(capability).version.startswith("12."):
+            yield {}
+            return
+        with tools.scope():
+            tools.ptxas_blackwell = tools.ptxas.path
+            # Triton memoizes the assembler's version, so only an option keeps its cache keys apart.
+            yield {"ptx_version": ptx_get_version(tools.ptxas.version)}
 
 
 class Kernel:
@@ -82,9 +117,14 @@ class Kernel:
         self.function = triton.jit(function)
 
     def __call__(
-        self, programs: int, *arguments: Any, warps: int = 4, stages: int = 1, registers: int = 255
+        self,
+        programs: int,
+        *arguments: Argument,
+        warps: int = 4,
+        stages: int = 1,
+        registers: int = 255,
     ) -> None:
-        values: list[Any] = []
+        values: list[Value] = []
         types = map_leaves(arguments, lambda argument: _describe(argument, values))
         if programs:
             variant = Variant(self, types, warps, stages, registers)
@@ -94,18 +134,24 @@ class Kernel:
         return self.function.__name__
 
 
-def _device_of(values: list[Any]) -> int:
+def _device_of(values: list[Value]) -> int:
     """The number of the GPU that holds a launch's arrays."""
     return next(value.device.id for value in values if not isinstance(value, np.generic))
 
 
 @cache
-def load(variant: Variant, device: int) -> Callable[[int, list[Any]], None]:
+def load(variant: Variant, device: int) -> Callable[[int, list[Value]], None]:
     """A function that queues `variant` on the current stream of GPU number `device`."""
     import cupy
 
     with cupy.cuda.Device(device) as gpu:
-        compiled = variant.compile(int(gpu.compute_capability))
+        compiled = variant.compile(
+            int(gpu.compute_capability), cupy.cuda.runtime.driverGetVersion()
+        )
+        # Neither CuPy nor the driver counts the arguments, and a missing one is read as garbage.
+        passed = sum(isinstance(kind, str) for _, kind in _leaves(variant.types)) + len(_SCRATCH)
+        if (expected := len(parameter_sizes(compiled))) != passed:
+            raise TypeError(f"{variant.kernel} takes {expected} arguments, and not {passed}.")
         module = cupy.cuda.Module()
         module.load(compiled.asm["cubin"])
         function = module.get_function(compiled.metadata.name)
@@ -113,10 +159,14 @@ def load(variant: Variant, device: int) -> Callable[[int, list[Any]], None]:
         if shared > _DEFAULT_SHARED_MEMORY:
             limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.funcSetAttribute(function.ptr, limit, shared)
-    # Triton adds two parameters for scratch memory, which none of these kernels uses.
-    scratch = (np.uint64(0), np.uint64(0))
     block = (32 * compiled.metadata.num_warps,)
-    return lambda programs, values: function((programs,), block, (*values, *scratch), shared)
+    return lambda programs, values: function((programs,), block, (*values, *_SCRATCH), shared)
+
+
+def parameter_sizes(compiled: CompiledKernel) -> list[int]:
+    """The bytes of each parameter in the PTX signature."""
+    signature = compiled.asm["ptx"].partition(".entry ")[2].partition(")")[0]
+    return [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", signature)]
 
 
 def blocks_of(n: int, size: int) -> int:
@@ -139,7 +189,7 @@ def _leaves(tree: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, 
         yield path, tree
 
 
-def _describe(argument: Any, values: list[Any]) -> str | Fixed:
+def _describe(argument: Argument, values: list[Value]) -> str | Fixed:
     """The type of `argument`. What the kernel receives for it is added to `values`."""
     if argument is None or isinstance(argument, Fixed):
         return argument or Fixed(None)
@@ -150,7 +200,7 @@ def _describe(argument: Any, values: list[Any]) -> str | Fixed:
         values.append(np.float64(argument))
         return "fp64"
     aligned = isinstance(argument, Aligned)
-    array = argument.array if aligned else argument
+    array: Array = argument.array if isinstance(argument, Aligned) else argument
     if not array.flags.c_contiguous or (aligned and array.data.ptr % 16):
         raise ValueError("A kernel was given an array that is strided or misaligned.")
     values.append(array)
