@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import array_api_strict
@@ -11,11 +12,11 @@ import numpy as np
 from array_api_compat import is_torch_array
 
 import covey
-from covey.ops import arrays
+from covey.ops import arrays, dispatch, portable, reference
 from covey.ops import to_host as host
 from covey.ops.arrays import gpu_name
 
-__all__ = ["BACKENDS", "CPU", "PORTABLE", "STRICT", "TORCH", "host"]
+__all__ = ["BACKENDS", "CPU", "PORTABLE", "STRICT", "TORCH", "brute_force", "host"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Backend:
             _tensors_stay() if self.name == "torch" else nullcontext(),
         ):
             yield
+
+
+@contextmanager
+def brute_force():
+    """Makes every fit on the host run on the reference's primitives."""
+    # 2-means is only a loop over the other primitives.
+    ops = SimpleNamespace(**vars(reference), fit_two_means=portable.fit_two_means)
+    with PORTABLE.activate(), patch.object(dispatch, "portable", ops):
+        yield
 
 
 def _tensors_stay():

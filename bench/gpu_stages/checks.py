@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import covey
-from covey.ops import EUCLIDEAN, SumGrid, portable, to_host
+from covey.ops import EUCLIDEAN, SumGrid, reference, to_host
 from covey.ops.cuda import kernels
 from covey.ops.cuda.runtime.card import card_of
 from covey.ops.cuda.runtime.self_check import every_check, for_centers, for_rows
@@ -31,7 +31,7 @@ def agreement(card):
     """At sizes where programs overlap in time, which the interpreter cannot show."""
     for d in card.size((2, 7, 20, 128, 300), (2,)):
         X = card.blobs(card.size(20_000, 40), d, 10)
-        yield f"primitives against the portable path, d={d}", partial(_primitives, card, X)
+        yield f"primitives against the reference, d={d}", partial(_primitives, card, X)
         for model in (
             covey.KMeans(card.size(100, 2), random_state=0, max_iter=card.size(300, 2)),
             covey.MiniBatchKMeans(card.size(100, 2), random_state=0, max_iter=2),
@@ -110,7 +110,7 @@ def large(card):
 
 def check_labels(model, X):
     """The last rows' labels are those of float64 brute force."""
-    last = portable.nearest_center(X[-5000:], model.cluster_centers_, portable.value_range(X[:8]))
+    last = reference.nearest_center(X[-5000:], model.cluster_centers_, reference.value_range(X[:8]))
     assert_array_equal(model.labels_[-5000:].get(), last.get())
 
 
@@ -140,7 +140,7 @@ def _command(command):
 
 def _primitives(card, X):
     cupy, (n, d) = card.cupy, X.shape
-    value_range, centers = portable.value_range(X), X[:: card.size(67, 9)].astype(np.float64)
+    value_range, centers = reference.value_range(X), X[:: card.size(67, 9)].astype(np.float64)
     grid, limit = SumGrid.for_rows(n, value_range), 0.01 if d == 2 else d * 0.9
 
     def results(ops):
@@ -154,7 +154,7 @@ def _primitives(card, X):
         yield ops.radius_components(ops.subset(points, cupy.arange(1, min(n, 5000))), limit)
         yield from ops.nearest(points, points, card.size(20, 2))
 
-    for step, (ours, expected) in enumerate(zip(results(kernels), results(portable), strict=True)):
+    for step, (ours, expected) in enumerate(zip(results(kernels), results(reference), strict=True)):
         assert_array_equal(to_host(ours), to_host(expected), f"result {step}")
 
 

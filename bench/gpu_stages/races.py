@@ -58,7 +58,7 @@ def _check_cores(model, X):
 
 
 def _against_portable(card, model, X):
-    """On few rows, since the portable path measures every pair."""
+    """On few rows, since the portable path is the slower."""
     fit, seconds = partial(clone(model).fit, X[:_PORTABLE_ROWS]), {}
     for backend in "kernels", "portable":
         with covey.config_context(backend=backend):

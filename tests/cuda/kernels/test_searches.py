@@ -1,10 +1,10 @@
-"""The search and matrix kernels, against the portable primitives."""
+"""The search and matrix kernels, against the reference."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from covey.ops import SQUARED_EUCLIDEAN, Distance, Finish, Term, portable, to_host
+from covey.ops import SQUARED_EUCLIDEAN, Distance, Finish, Term, reference, to_host
 from covey.ops.cuda import kernels
 from covey.ops.cuda.runtime.self_check import sample_rows
 from tests.cuda.simulation import interpreter
@@ -16,8 +16,8 @@ TERMS = [term for term in Term if term != Term.PRECOMPUTED]
 def assert_same(cupy, search, X, Y=None, distance=SQUARED_EUCLIDEAN, rtol=0.0):
     """`search(ops, upload, queries, targets)` yields the same on both backends."""
     results = []
-    for ops, upload in (kernels, cupy.asarray), (portable, np.asarray):
-        value_range = portable.value_range(X if Y is None else np.vstack([X, Y]))
+    for ops, upload in (kernels, cupy.asarray), (reference, np.asarray):
+        value_range = reference.value_range(X if Y is None else np.vstack([X, Y]))
         targets = ops.build_index(upload(X), distance, value_range)
         queries = targets if Y is None else ops.index_queries(upload(Y), targets)
         results.append([to_host(result) for result in search(ops, upload, queries, targets)])
@@ -51,7 +51,7 @@ def test_pairs_within_rounding_of_the_limit(cupy, n, d, offset, dtype):
     """On a grid of tenths, many rdists differ from the limit only in their last bits."""
     X = np.random.default_rng(d).integers(9 if d < 3 else 2, size=(n, d)) * 0.1 + offset
     X = X.astype(dtype)
-    rdists = np.sort(portable.pairwise(X, X, SQUARED_EUCLIDEAN, np.float64), axis=None)
+    rdists = np.sort(reference.pairwise(X, X, SQUARED_EUCLIDEAN, np.float64), axis=None)
     assert_same(cupy, every_search(rdists[min(4 * n, n * n - 1)], n), X)
 
 
@@ -62,7 +62,7 @@ def test_each_term(cupy, term):
     if term == Term.KL:
         X[8:20, 0], X[8:20, 9], Y[1, 0], Y[1, 9] = 0, -np.inf, 0, -np.inf
     distance = Distance(term, p=2.5)
-    limit = np.sort(portable.pairwise(Y, X, distance, np.float64), axis=None)[30] * (1 + 1e-12)
+    limit = np.sort(reference.pairwise(Y, X, distance, np.float64), axis=None)[30] * (1 + 1e-12)
 
     def search(ops, upload, queries, targets):
         yield ops.radius_counts(queries, targets, limit)
@@ -117,7 +117,7 @@ def test_neighbors_in_several_passes_with_duplicates(cupy, d, k):
 @pytest.mark.cuda_offline
 def test_the_traversal_skips_most_pairs(simulated):
     X = np.random.default_rng(0).random((4096, 2))
-    points = kernels.build_index(simulated.asarray(X), SQUARED_EUCLIDEAN, portable.value_range(X))
+    points = kernels.build_index(simulated.asarray(X), SQUARED_EUCLIDEAN, reference.value_range(X))
     near = kernels.index_queries(simulated.asarray(X[:32] * 0.05 + 0.3), points)
     dense = kernels.subset(points, simulated.arange(256))
 
@@ -145,11 +145,11 @@ def test_matrices(cupy, term):
     distance = Distance(term, Finish(term % 3), 1.0 + term % 2, 1.5)
     for dtype, rtol in (np.float32, 2e-7), (np.float64, 1e-11):
         matrix = kernels.pairwise(cupy.asarray(X[:3]), cupy.asarray(Y), distance, dtype).get()
-        assert_allclose(matrix, portable.pairwise(X[:3], Y, distance, dtype), rtol, strict=True)
+        assert_allclose(matrix, reference.pairwise(X[:3], Y, distance, dtype), rtol, strict=True)
         assert matrix[2, 5] == 0
     given, weights = (Y, X, np.array([0, 1, 18])), np.arange(1.0, 19)
     sums = kernels.distance_sums(*map(cupy.asarray, given), distance, cupy.asarray(weights))
-    assert_allclose(sums.get(), portable.distance_sums(*given, distance, weights), rtol=1e-11)
+    assert_allclose(sums.get(), reference.distance_sums(*given, distance, weights), rtol=1e-11)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -166,8 +166,9 @@ def test_very_long_lists_are_sorted_whole(cupy):
     )
 
 
-def test_a_remote_row_leaves_the_curve_its_bits(cupy):
+def test_a_remote_row_leaves_the_other_tiles_compact(cupy):
     X = np.random.default_rng(0).random((300, 3))
     X[0] = 1e36
-    points = kernels.build_index(cupy.asarray(X), SQUARED_EUCLIDEAN, portable.value_range(X))
-    assert len(np.unique(to_host(points.codes))) == 300
+    points = kernels.build_index(cupy.asarray(X), SQUARED_EUCLIDEAN, reference.value_range(X))
+    tiles = X[to_host(points.rows)[:288]].reshape(9, 32, 3)
+    assert np.median(np.ptp(tiles, axis=1).prod(axis=1)) < 1.5 * 32 / 300

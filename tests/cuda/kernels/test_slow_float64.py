@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from covey.ops import EUCLIDEAN, SQUARED_EUCLIDEAN, Distance, Term, portable
+from covey.ops import EUCLIDEAN, SQUARED_EUCLIDEAN, Distance, Term, reference
 from covey.ops.cuda import kernels
 from tests.cuda.kernels.test_searches import assert_same, every_search
 from tests.cuda.simulation import interpreter
@@ -28,7 +28,7 @@ def calls_in(function, *arguments):
 def test_pairs_within_rounding_of_the_limit(cupy, d, offset, unit, outlier):
     X = (np.random.default_rng(d).integers(9 if d < 3 else 2, size=(40, d)) * 0.1 + offset) * unit
     X[:15] += outlier
-    rdists = np.unique(portable.pairwise(X, X, SQUARED_EUCLIDEAN, np.float64))
+    rdists = np.unique(reference.pairwise(X, X, SQUARED_EUCLIDEAN, np.float64))
     assert_same(cupy, every_search(rdists[2], 40), X)
 
 
@@ -36,10 +36,10 @@ def test_pairs_within_rounding_of_the_limit(cupy, d, offset, unit, outlier):
 def test_other_norms_are_filtered_too(cupy, term, d):
     X = np.random.default_rng(d).integers(9 if d < 3 else 2, size=(40, d)) * 0.1 + np.arange(d)
     X[:15] += 1e3
-    rdists = np.unique(portable.pairwise(X, X, Distance(term), np.float64))
+    rdists = np.unique(reference.pairwise(X, X, Distance(term), np.float64))
     assert_same(cupy, every_search(rdists[3], 40), X, distance=Distance(term))
     assert kernels.build_index(
-        cupy.asarray(X), Distance(term), portable.value_range(X)
+        cupy.asarray(X), Distance(term), reference.value_range(X)
     ).frame.filtered
 
 
@@ -67,7 +67,7 @@ def test_a_search_prunes_in_float32_unless_an_outlier_blurs_it(simulated, outlie
 
     def search():
         index = kernels.build_index(
-            simulated.asarray(X), SQUARED_EUCLIDEAN, portable.value_range(X)
+            simulated.asarray(X), SQUARED_EUCLIDEAN, reference.value_range(X)
         )
         queries = kernels.index_queries(simulated.asarray(X[:32] * 0.05 + 0.3), index)
         kernels.radius_counts(queries, index, 0.03**2)
@@ -85,7 +85,7 @@ def test_seeding_on_near_ties(cupy, d, outlier):
     random = np.random.default_rng(0)
     X = random.integers(3, size=(200, d)) + random.random((200, d)) * 1e-9
     X[0] += outlier
-    ours = kernels.seeder(cupy.asarray(X), None, 0, portable.value_range(X), 5)
+    ours = kernels.seeder(cupy.asarray(X), None, 0, reference.value_range(X), 5)
     closest = ((X - X[0]) ** 2).sum(axis=1)
     for candidates in np.arange(1, 9).reshape(4, 2):
         squares = ((X - X[candidates, None]) ** 2).sum(axis=2)
@@ -99,7 +99,7 @@ def test_seeding_on_near_ties(cupy, d, outlier):
 @offline
 def test_seeding_measures_only_the_rows_that_come_closer(simulated):
     X = np.arange(2200.0)[:, None]
-    seeder = kernels.seeder(simulated.asarray(X), None, 2100, portable.value_range(X), 2)
+    seeder = kernels.seeder(simulated.asarray(X), None, 2100, reference.value_range(X), 2)
     assert calls_in(seeder.gains, simulated.asarray([2199]))["row_squares"] == 1
     assert calls_in(seeder.accept, simulated.asarray(0))["row_squares"] == 1
     closest = np.minimum((X - 2100) ** 2, (X - 2199) ** 2)
@@ -138,4 +138,4 @@ def test_distance_sums_of_ordinary_groups_need_no_float64_distance(simulated):
     interpreter.calls.clear()
     found = kernels.distance_sums(*map(simulated.asarray, given), EUCLIDEAN)
     assert interpreter.calls["compute_rdists"] == 0
-    assert_allclose(found.get(), portable.distance_sums(*given, EUCLIDEAN), rtol=1e-12)
+    assert_allclose(found.get(), reference.distance_sums(*given, EUCLIDEAN), rtol=1e-12)

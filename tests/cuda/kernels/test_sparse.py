@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-import covey
 from covey.hierarchy.diana.estimator import DIANA
 from covey.ops.cuda import spmm as sparse
 from covey.spectral.clustering import SpectralClustering
 from covey.spectral.eigen import chebyshev as eigensolver
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_cupy import counts
 from tests.ops.test_spmm import check_product
 from tests.reference import blobs
@@ -29,9 +29,9 @@ def test_multiply(cupy, n, width):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_fit_equals_the_portable_fit(cupy, model):
+def test_fit_equals_the_reference_fit(cupy, model):
     X = blobs(140 if isinstance(model, DIANA) else 70, 2, k=1)
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = clone(model).fit_predict(X)
     assert expected.max() > 0
     assert_array_equal(clone(model).fit_predict(cupy.asarray(X)).get(), expected, strict=True)

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 
-import covey
 from covey.density.hdbscan.estimator import HDBSCAN
 from covey.hierarchy.linkage.tree import linkage
 from covey.ops import to_host
 from covey.ops.cuda import kernels
+from tests.backends import brute_force
 from tests.hierarchy.trees import assert_same_tree, matrix_of
 from tests.ops.test_trees import CASES, check_groups, check_other_clusters
 from tests.reference import blobs
@@ -35,7 +35,7 @@ def test_linkage(cupy, method):
 
 def test_hdbscan(cupy):
     X, weights = blobs(70, 2), np.arange(70) % 3
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = HDBSCAN(store_centers="both").fit(X, sample_weight=weights)
     model = HDBSCAN(store_centers="both").fit(cupy.asarray(X), sample_weight=cupy.asarray(weights))
     assert expected.labels_.max() > 0

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-import covey
-from covey.ops import portable, to_host
+from covey.ops import reference, to_host
 from covey.ops.cuda import kernels
 from covey.ops.cuda.runtime import self_check
 from covey.partition.canopy import Canopy
@@ -14,6 +13,7 @@ from covey.partition.kmedians import KMedians
 from covey.partition.lvq import LVQ
 from covey.partition.medoids.estimator import KMedoids
 from covey.partition.mixture.estimator import GaussianMixture
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_cupy import counts
 from tests.reference import blobs
 
@@ -23,9 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 @pytest.mark.parametrize(
     "check", [*map(self_check.for_mixtures, (False, True)), self_check.MEDOIDS], ids=str
 )
-def test_kernels_equal_the_portable_primitives(cupy, check):
+def test_kernels_equal_the_reference(cupy, check):
     found = check.results(kernels, cupy.asarray)
-    for ours, expected in zip(found, check.results(portable, np.asarray), strict=True):
+    for ours, expected in zip(found, check.results(reference, np.asarray), strict=True):
         assert_allclose(ours, expected, rtol=1e-11)
 
 
@@ -43,11 +43,11 @@ def test_kernels_equal_the_portable_primitives(cupy, check):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_fit_equals_the_portable_fit(cupy, model):
+def test_fit_equals_the_reference_fit(cupy, model):
     n = 400 if isinstance(model, GaussianMixture) else 50
     X, weights = blobs(n, 3, spread=3, dtype=np.float32), np.arange(n) % 4
     y = (X[:, 0] > 0).astype(int)
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = clone(model).fit(X, y, sample_weight=weights)
     found = clone(model).fit(cupy.asarray(X), y, sample_weight=weights)
     for name in {"cluster_centers_", "means_", "covariances_"} & set(vars(expected)):

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 import covey
 from covey.ops import to_host
+from tests.backends import brute_force
 from tests.cuda.methods.test_host_rows import MODELS, X, on_gpu, on_host, room_for
 from tests.cuda.simulation.mock_runtime import counts, pool
 
@@ -63,7 +64,7 @@ def test_dask_chunks(cupy, model, chunks):
 def test_a_second_gpu(simulated, request, model, scheduler):
     request.getfixturevalue(scheduler)
     rows = X[:40, :2] if model is DBSCAN else X[:90]
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = clone(model).fit(rows)
     found = on_gpu(model, "cuda:1").fit(chunked(rows))
     for name in {"labels_", "core_sample_indices_", "components_"} & set(vars(expected)):

@@ -15,6 +15,7 @@ from covey.density.hdbscan.estimator import HDBSCAN
 from covey.hierarchy.birch.estimator import Birch
 from covey.hierarchy.linkage.estimator import AgglomerativeClustering
 from covey.ops import to_host
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_runtime import counts
 from tests.reference import blobs
 
@@ -90,7 +91,7 @@ def test_no_estimator_is_left_out():
 @pytest.mark.parametrize("kind", FITS)
 def test_a_fit_gives_the_hosts_labels_and_asks_little(cupy, kind):
     model, rows = model_for(kind), cupy.asarray(X)
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = clone(model).fit(X, CLASSES)
     counts.clear()  # only the mock counts
     model.fit(rows, CLASSES)

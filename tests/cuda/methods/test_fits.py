@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import covey
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_cupy import counts
 
 offline = pytest.mark.cuda_offline
@@ -30,9 +31,9 @@ def model_for(name, d):
 
 @pytest.mark.parametrize("name", ["kmeans", "spherical", "minibatch", "dbscan"])
 @pytest.mark.parametrize(("d", "dtype", "weighted"), [(2, np.float32, False), (17, float, True)])
-def test_fit_equals_the_portable_fit(cupy, name, d, dtype, weighted):
+def test_fit_equals_the_reference_fit(cupy, name, d, dtype, weighted):
     X, weights = blobs(150, d, dtype), np.arange(150) % 3 if weighted else None
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = model_for(name, d).fit(X, sample_weight=weights)
         predicted = expected.predict(X[:20] + 0.1)
     model = clone(expected).fit(cupy.asarray(X), sample_weight=weights)
@@ -48,7 +49,7 @@ def test_host_rows_with_ties_and_empty_clusters(cupy):
     X = np.array([0, 1, 2, 3, 6, 9, 10, 11, 12, 12], dtype=np.int16)[:, None]
     for model in covey.DBSCAN(3, min_samples=5), covey.KMeans(3, init=[[0], [90], [99]]):
         labels = clone(model).set_params(device="cuda").fit_predict(X)
-        with covey.config_context(backend="portable"):
+        with brute_force():
             assert_array_equal(labels, model.fit_predict(X), strict=True)
 
 

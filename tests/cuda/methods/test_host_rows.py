@@ -11,6 +11,7 @@ from sklearn.base import clone
 import covey
 from covey.ops import to_host
 from covey.ops.cuda.runtime import transfer
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_runtime import counts, pool, timeline
 from tests.reference import blobs
 
@@ -63,7 +64,7 @@ def on_gpu(model, device="cuda"):
 
 
 def on_host(model, rows=X):
-    with covey.config_context(backend="portable"):
+    with brute_force():
         return clone(model).fit_predict(rows)
 
 

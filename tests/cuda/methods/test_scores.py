@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import covey
 from covey import metrics
 from covey.selection import select_k, suggest_eps
+from tests.backends import brute_force
 from tests.distances.cases import NAMES, case
 from tests.reference import blobs
 
@@ -22,7 +23,7 @@ def on_host(value):
 @pytest.mark.parametrize("name", metrics.__all__)
 def test_scores_equal_the_hosts(cupy, name):
     score, first = getattr(metrics, name), X if name in OF_ROWS else TRUE
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = score(first, PRED)
     for labels in (cupy.asarray(PRED), PRED.astype(str)):
         found = score(cupy.asarray(first), labels)

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 import covey
 from covey.ops.cupy_namespace import tuned
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_runtime import counts, machine
 from tests.cuda.simulation.simulator import on_card
 from tests.reference import blobs
@@ -43,7 +44,7 @@ def test_a_card_gets_the_kernels_that_suit_it(simulated, capability, model, X, u
     with on_card(capability):
         labels = clone(model).fit_predict(simulated.asarray(X)).get()
     assert [name for name in [*used, *unused] if counts[name]] == used
-    with covey.config_context(backend="portable"):
+    with brute_force():
         assert_array_equal(labels, clone(model).fit_predict(X))
 
 

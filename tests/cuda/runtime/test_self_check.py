@@ -21,6 +21,7 @@ from covey.ops.cuda.runtime.card import Card, card_of
 from covey.ops.cuda.runtime.fallback import CheckedBackend
 from covey.ops.cuda.runtime.self_check import SIZES
 from covey.ops.cuda.search.pairs import Search
+from tests.backends import brute_force
 from tests.cuda.simulation import interpreter, mock_cupy
 from tests.cuda.simulation.simulator import ADA, HOPPER, SMALL, checking, mocked_cupy, on_card
 
@@ -113,7 +114,7 @@ def test_broken_kernels_give_a_warning_each_and_the_right_answer(simulated, faul
     named = [re.search(r"kernels for (\w+)", str(warning.message))[1] for warning in caught]
     assert set(named) >= {"centers", "means", "rows", "searches", "seeding", "sums"}
     assert len({str(warning.message) for warning in caught}) == len(caught)
-    with covey.config_context(backend="portable"):
+    with brute_force():
         assert_array_equal(found, [model.fit_predict(X) for model in models])
 
 

@@ -1,4 +1,4 @@
-"""Reduced distances (rdists) in subtract-first float64, summed in the portable path's order."""
+"""Reduced distances (rdists) in subtract-first float64, summed in the reference's order."""
 
 import triton
 import triton.language as tl

@@ -5,13 +5,13 @@ them in the interpreter, and compile all that they launch.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from covey.ops import portable
+from covey.ops import reference
 from covey.ops.arrays import Array, namespace, to_host
 from covey.ops.contracts import Backend, DenseBackend
 from covey.ops.contracts.mixtures import Gaussians
@@ -56,11 +56,11 @@ class SelfCheck(NamedTuple):
         return [to_host(result) for result in self.run(ops, upload, *self.settings)]
 
     def verify(self, upload: Upload) -> None:
-        """Raise an error unless the kernels agree with the portable path on the host."""
-        expected = self.results(portable, np.asarray)
+        """Raise an error unless the kernels agree with float64 brute force on the host."""
+        expected = self.results(cast(DenseBackend, reference), np.asarray)
         for step, pair in enumerate(zip(self.results(kernels, upload), expected, strict=True)):
             if not np.allclose(*pair, rtol=self.tolerance, atol=0):
-                raise ArithmeticError(f"Result {step} differs from the portable path's.")
+                raise ArithmeticError(f"Result {step} differs from the reference's.")
 
     def __str__(self) -> str:
         words = (getattr(setting, "name", str(setting)).lower() for setting in self.settings)
@@ -141,7 +141,7 @@ def _rows(ops: Backend, upload: Upload, dtype: DTypeLike) -> Iterator[Array]:
 
 def _sums(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> Iterator[Array]:
     rows, weights = sample_rows(400, 3).astype(dtype), sample_rows(400, 1)
-    grid = SumGrid.for_rows(400, portable.value_range(rows), portable.value_range(weights))
+    grid = SumGrid.for_rows(400, reference.value_range(rows), reference.value_range(weights))
     X, w = upload(rows), upload(weights[:, 0].copy()) if weighted else None
     old, new = (upload(np.arange(400, dtype=np.int32) % k) for k in (2, 3))
     sums = ops.move_rows(grid.zeros(3, X), grid, X, w, None, old)
@@ -150,9 +150,9 @@ def _sums(ops: Backend, upload: Upload, dtype: DTypeLike, weighted: bool) -> Ite
 
 def _means(ops: Backend, upload: Upload) -> Iterator[Array]:
     rows, centers = sample_rows(30, 35), upload(sample_rows(11, 35, seed=1))
-    grid = SumGrid.for_rows(30, portable.value_range(rows))
+    grid = SumGrid.for_rows(30, reference.value_range(rows))
     labels = np.arange(30, dtype=np.int32) % 10
-    sums = upload(portable.move_rows(grid.zeros(11, rows), grid, rows, None, None, labels))
+    sums = upload(reference.move_rows(grid.zeros(11, rows), grid, rows, None, None, labels))
     yield from ops.means(sums, grid, centers, False)
     yield from ops.means(sums, grid, centers, True, upload(np.arange(11.0)))
 
@@ -162,7 +162,7 @@ def _seeding(
 ) -> Iterator[Array]:
     weights = upload(sample_rows(SIZES.rows, 1)[:, 0]) if weighted else None
     X = sample_rows(SIZES.rows, d).astype(dtype)
-    seeder = ops.seeder(upload(X), weights, 7, portable.value_range(X), 3)
+    seeder = ops.seeder(upload(X), weights, 7, reference.value_range(X), 3)
     for _ in range(2):
         yield (candidates := seeder.draw(upload(np.array([0.3, 0.95]))))
         yield seeder.gains(candidates)
@@ -173,7 +173,7 @@ def _centers(ops: Backend, upload: Upload, dtype: DTypeLike, d: int) -> Iterator
     rows, centers = sample_rows(SIZES.rows, d).astype(dtype), sample_rows(SIZES.centers, d, seed=1)
     centers[-9:] = centers[:9] * (1 + 1e-9)  # ties that only float64 can break
     X = upload(rows)
-    value_range = portable.value_range(np.vstack([rows, centers]))
+    value_range = reference.value_range(np.vstack([rows, centers]))
     yield ops.nearest_center(X[:20], upload(centers[[*range(9), *range(-9, 0)]]), value_range)
     assigner = ops.assigner(X, SIZES.centers, value_range)
     yield assigner.assign(X, upload(centers))
@@ -186,12 +186,12 @@ def _search_rows(term: Term, d: int) -> np.ndarray:
 
 def _searches(ops: Backend, upload: Upload, term: Term, d: int) -> Iterator[Array]:
     rows, distance = _search_rows(term, d), Distance(term, p=3.0)
-    rdists = portable.pairwise(rows[:50], rows, distance, np.float64)
+    rdists = reference.pairwise(rows[:50], rows, distance, np.float64)
     limit = float(np.sort(rdists, axis=None)[120]) * (1 + 1e-9)  # one or two neighbors each
-    points = ops.build_index(upload(rows), distance, portable.value_range(rows))
+    points = ops.build_index(upload(rows), distance, reference.value_range(rows))
     yield ops.radius_counts(points, points, limit)
     singles = ops.build_index(
-        upload(rows[3:].astype(np.float32)), distance, portable.value_range(rows)
+        upload(rows[3:].astype(np.float32)), distance, reference.value_range(rows)
     )
     queries = ops.index_queries(upload(rows[:40]), singles)
     yield ops.nearest(queries, singles, 2)[1]
@@ -250,7 +250,7 @@ def _other_clusters(ops: DenseBackend, upload: Upload, d: int) -> Iterator[Array
     n = len(rows)
     core_distances, half_inverse_sizes = random.random(n) / 50, random.random(n) + 0.1
     clusters = np.arange(n), core_distances, half_inverse_sizes, np.full(n, np.inf)
-    index = ops.build_index(upload(rows), EUCLIDEAN, portable.value_range(rows))
+    index = ops.build_index(upload(rows), EUCLIDEAN, reference.value_range(rows))
     yield from ops.nearest_other_cluster(index, EUCLIDEAN, 2, *map(upload, clusters))
 
 

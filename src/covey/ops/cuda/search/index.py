@@ -1,42 +1,32 @@
-"""Rows sorted along a space-filling curve, cut into tiles, and put under a tree of boxes."""
+"""Rows in k-d order, cut into tiles, and put under a tree of boxes."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import triton.language as tl
-from triton.language import constexpr, tensor
+from triton.language import constexpr
 
 from covey.ops import contracts, portable
 from covey.ops.arrays import Array, contiguous, namespace
 from covey.ops.cuda.error_bounds import WIDE, scale_for
-from covey.ops.cuda.reductions import block_range
 from covey.ops.cuda.runtime.card import card_of
-from covey.ops.cuda.runtime.launch import Aligned, AlignedArray, Kernel, blocks_of
+from covey.ops.cuda.runtime.launch import Aligned, AlignedArray, blocks_of
 from covey.ops.cuda.search.box_tree import bounding_box, level_sizes, summarize
 from covey.ops.distance import Distance, Term
 from covey.ops.exact_sums import ValueRange
+from covey.ops.kd_order import Cuts, kd_order, leaves_of
 
 # The columns that the filter's matrix product takes in one step.
 STEP = constexpr(32)
-_BITS, _MAX_HALVINGS, _CODED_ROWS = constexpr(60), 30, constexpr(256)
+_LEAF = 8  # fewer rows than a tile, since a first bound comes from the rows next to a query
 _MARGIN = 64.0
-
-
-class Curve(NamedTuple):
-    """Morton's curve, for any width: each bit of a code halves the cells' longest side."""
-
-    columns: Array  # for each bit, the column that it halves
-    lows: Array  # that column's least value
-    cells: Array  # how many cells it then has
-    densities: Array  # and how many to a unit of length
 
 
 class Frame(NamedTuple):
     """What all the rows of a search share."""
 
     distance: Distance
-    curve: Curve
+    cuts: Cuts
     middle: Array
     value_range: ValueRange
     filtered: bool  # by scores in low precision, before any pair is measured in float64
@@ -67,9 +57,9 @@ class Tiles(NamedTuple):
 class SearchIndex:
     X: Array
     frame: Frame
-    rows: Array  # the row numbers, in the curve's order
+    rows: Array  # the row numbers, in k-d order
     ranks: Array  # the position of each of those when they are sorted by row number
-    codes: Array  # their Morton codes
+    leaves: Array  # the leaf of the k-d tree that each is in
 
     @cached_property
     def tiles(self) -> Tiles:
@@ -115,25 +105,19 @@ def is_wide(term: Term, d: int) -> bool:
 def build_index(X: Array, distance: Distance, value_range: ValueRange) -> SearchIndex:
     xp, d = namespace(X), X.shape[1]
     # The second half of a KL row is logarithms, which may be infinite.
-    low, high = (end[: d // 2 if distance.term == Term.KL else d] for end in bounding_box(X))
-    low, high = _without_outliers(X, low, high)
-    # Beyond `_BITS` columns, only the longest can ever be halved.
-    longest = xp.argsort(low - high)[: _BITS.value]
-    cells = xp.astype(2 << xp.arange(_MAX_HALVINGS), xp.float64)
-    sides = xp.reshape(xp.take(high - low, longest)[:, None] / cells, (-1,))
-    chosen = xp.take(xp.argsort(-sides), xp.minimum(xp.arange(_BITS.value), sides.shape[0] - 1))
-    columns, sides = xp.take(longest, chosen // _MAX_HALVINGS), xp.take(sides, chosen)
-    cells = xp.take(cells, chosen % _MAX_HALVINGS)
-    curve = Curve(columns, xp.take(low, columns), cells, 1 / xp.maximum(sides, 1e-300))
+    columns = d // 2 if distance.term == Term.KL else d
+    low, high = _without_outliers(X, *(end[:columns] for end in bounding_box(X)))
+    order, cuts = kd_order(X[:, :columns], _LEAF)
     wide = is_wide(distance.term, d)
     filtered = wide or (distance.term.traits.tight_boxes and not card_of(X).has_fast_float64)
-    return _along_curve(X, Frame(distance, curve, (low + high) / 2, value_range, filtered, wide))
+    frame = Frame(distance, cuts, (low + high) / 2, value_range, filtered, wide)
+    return SearchIndex(X, frame, order, order, xp.arange(X.shape[0]) // _LEAF)
 
 
 def _without_outliers(X: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """A bounding box, cut down to a wide margin around the middle half of a sample of the rows.
 
-    Otherwise one outlier would put all other rows in one cell. Outliers go in the edge cells.
+    Otherwise one outlier would move the filter's origin far from all other rows.
     """
     xp = namespace(X)
     sample = xp.sort(X[:: max(1, X.shape[0] // 64), : low.shape[0]], axis=0)
@@ -145,7 +129,9 @@ def _without_outliers(X: Array, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def index_queries(X: Array, index: SearchIndex) -> SearchIndex:
-    return _along_curve(X, index.frame)
+    xp, leaves = namespace(X), leaves_of(X, index.frame.cuts)
+    order = xp.argsort(leaves)
+    return SearchIndex(X, index.frame, order, order, xp.take(leaves, order))
 
 
 def subset(index: SearchIndex, rows: Array) -> SearchIndex:
@@ -154,25 +140,5 @@ def subset(index: SearchIndex, rows: Array) -> SearchIndex:
     places[index.rows] = xp.arange(places.shape[0])
     places = xp.take(places, rows)
     ranks = xp.argsort(places)
-    codes = xp.take(index.codes, xp.take(places, ranks))
-    return SearchIndex(index.X, index.frame, xp.take(rows, ranks), ranks, codes)
-
-
-def _along_curve(X: Array, frame: Frame) -> SearchIndex:
-    xp, (n, d) = namespace(X), X.shape
-    codes = xp.empty(n, dtype=xp.int64)
-    _encode(blocks_of(n, _CODED_ROWS.value), X, n, d, frame.curve, codes)
-    order = xp.argsort(codes)
-    return SearchIndex(X, frame, order, order, xp.take(codes, order))
-
-
-@Kernel
-def _encode(X: tensor, n: tensor, d: tensor, curve: Curve, codes: tensor) -> None:
-    rows = block_range(tl.program_id(0), _CODED_ROWS)
-    code = tl.zeros((_CODED_ROWS,), tl.int64)
-    for bit in range(_BITS):
-        x = tl.load(X + rows * d + tl.load(curve.columns + bit), rows < n, 0.0).to(tl.float64)
-        cell = (x - tl.load(curve.lows + bit)) * tl.load(curve.densities + bit)
-        cell = tl.minimum(tl.maximum(cell, 0.0), tl.load(curve.cells + bit) - 1)
-        code = 2 * code + (cell.to(tl.int32) & 1)
-    tl.store(codes + rows, code, rows < n)
+    leaves = xp.take(index.leaves, xp.take(places, ranks))
+    return SearchIndex(index.X, index.frame, xp.take(rows, ranks), ranks, leaves)

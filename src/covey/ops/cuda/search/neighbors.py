@@ -55,12 +55,10 @@ def nearest(
         )
     xp, shape = namespace(queries.X), (queries.tiles.n, k)
     rdists, rows = xp.full(shape, math.inf, dtype=xp.float64), xp.full(shape, -1, dtype=xp.int64)
-    curve_positions = xp.searchsorted(targets.codes, queries.codes)
+    positions = xp.searchsorted(targets.leaves, queries.leaves)
     least_rows = summarize(targets.tiles.rows, targets.frame.tile, "min")
     for done in range(0, min(k, targets.tiles.n), _SLOTS.value):
-        run_search(
-            _nearest, queries, targets, limit, curve_positions, least_rows, rdists, rows, k, done
-        )
+        run_search(_nearest, queries, targets, limit, positions, least_rows, rdists, rows, k, done)
     return rdists, rows
 
 
@@ -74,7 +72,7 @@ def core_neighbors(
 @Kernel
 def _nearest(
     search: Search,
-    curve_positions: tensor,
+    positions: tensor,
     least_rows: tensor,
     rdists: tensor,
     rows: tensor,
@@ -86,21 +84,19 @@ def _nearest(
     live, count = own < search.queries.n, tl.minimum(k - done, _SLOTS)
     places = tl.load(search.queries.rows + own).to(tl.int64) * k + done
     last = last_entry(rdists + places, rows + places, live & (done > 0))
-    bound = _first_bound(search, tl.load(curve_positions + own, live, 0), done + count)
+    bound = _first_bound(search, tl.load(positions + own, live, 0), done + count)
     top = empty_top_k(tl.where(live & (last.row >= 0), bound, -1.0), count, _SLOTS)
     top = traverse(search, _Job(least_rows, last), top, _screen, _visit)
     store_sorted(top, count, rdists + places, rows + places, live)
 
 
 @triton.jit
-def _first_bound(search: Search, curve_positions: tensor, count: tensor) -> tensor:
-    """An rdist within which a query has `count` targets: its neighbors along the curve."""
+def _first_bound(search: Search, positions: tensor, count: tensor) -> tensor:
+    """An rdist within which a query has `count` targets: those next to it in k-d order."""
     bound = tl.zeros((search.tile,), tl.float64) + search.limit
     if count <= search.targets.n:
         for side in range(2):
-            starts = tl.minimum(
-                tl.maximum(curve_positions - side * count, 0), search.targets.n - count
-            )
+            starts = tl.minimum(tl.maximum(positions - side * count, 0), search.targets.n - count)
             farthest = tl.zeros((search.tile,), tl.float64)
             for step in range(count):
                 farthest = tl.maximum(farthest, paired_rdists(search, starts + step, starts >= 0))

@@ -40,7 +40,7 @@ _SLOTS = constexpr(8)
 
 
 class _Clusters(NamedTuple):
-    # By position along the curve:
+    # By position in k-d order:
     groups: Array
     core_distances: Array
     half_inverse_sizes: Array
@@ -148,7 +148,7 @@ def _last_found(search: Search, job: _Job) -> Entry:
 
 @triton.jit
 def _first_bound(search: Search, clusters: _Clusters, count: tensor) -> tensor:
-    """A cost within which `count` rows lie, if those next along the curve are in other groups."""
+    """A cost within which `count` rows lie, if those next in k-d order are in other groups."""
     own, n = query_positions(search), search.targets.n
     bound = tl.zeros((search.tile,), tl.float64)
     starts = tl.where(own + count < n, own + 1, own - count)

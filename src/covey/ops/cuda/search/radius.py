@@ -100,7 +100,7 @@ def _counted(search: Search, job: _Weights, counts: tensor) -> _Counts:
 def radius_components(points: SearchIndex, limit: float) -> Array:
     """Shiloach-Vishkin rounds of hooking and pointer jumping.
 
-    Labels are positions on the curve, so a compact subtree soon has one label and is skipped.
+    Labels are positions in k-d order, so a compact subtree soon has one label and is skipped.
     """
     xp, n, tile = namespace(points.X), points.tiles.n, points.frame.tile
     padded = points.tiles.n_tiles * tile

@@ -134,7 +134,7 @@ def _test_exact_boxes(search: Search, nodes: tensor, bound: tensor) -> tuple[ten
 
 @triton.jit
 def _least_rdists(search: Search, nodes: tensor) -> tensor:
-    """Query by query, since a tile that spans a jump of the curve has a box that prunes nothing."""
+    """Query by query, since a tile that spans a gap in the data has a box that prunes nothing."""
     targets, step = search.targets, tl.cast(search.queries.n_tiles, tl.int64) * search.tile
     least = tl.zeros((FAN, search.tile), tl.float64)
     for column in range(search.d):

@@ -4,7 +4,6 @@ import math
 
 from covey.ops import reference
 from covey.ops.arrays import Array
-from covey.ops.contracts import SearchIndex as AnyIndex
 from covey.ops.distance import Distance
 from covey.ops.error_bounds import PADDING
 from covey.ops.indexing import arange, flat, gather, order_by, put, true_places
@@ -12,17 +11,15 @@ from covey.ops.portable.search.blocks import Block, Bounds
 from covey.ops.portable.search.index import (
     SearchIndex,
     Tiles,
-    build_index,
     subset,
     takes_brute_force,
 )
 from covey.ops.portable.search.neighbors import Nearest
 from covey.ops.portable.search.traversal import Dropped, Nodes, share_one_label, traverse
-from covey.ops.portable.sums import value_range
 
 
 def nearest_other_cluster(
-    points: AnyIndex,
+    points: SearchIndex,
     distance: Distance,
     k: int,
     groups: Array,
@@ -30,9 +27,7 @@ def nearest_other_cluster(
     spreads: Array,
     limits: Array,
 ) -> tuple[Array, Array]:
-    if distance.term.traits.box_term is not None and not isinstance(points, SearchIndex):
-        # A GPU may have built the index with its kernels, and have only this search fall back.
-        points = build_index(points.X, distance, value_range(points.X))
+    # The CPU backend brings its own index of a precomputed matrix.
     if not isinstance(points, SearchIndex) or takes_brute_force(points, points):
         return reference.nearest_other_cluster(points, distance, k, groups, floors, spreads, limits)
     search = _OtherClusters(points, k, groups, floors, spreads, limits)
