@@ -86,6 +86,11 @@ def test_a_row_meets_few_others(pairs, kind):
     assert max(found.values()) < len(X) // 6, found
 
 
+def test_fill_values_in_every_column_leave_the_boxes_useful(pairs):
+    X = hard_rows("scattered fills", 8000, 8)
+    assert pairs(SEARCHES["neighbors"], X) < len(X) ** 2 / 4
+
+
 def test_settled_rows_are_skipped(monkeypatch):
     X, searched, nearest = hard_rows("plain", 5000, 8), [], centers._Search.nearest
     places = X[:20].astype(float)

@@ -28,15 +28,32 @@ class Tiles(NamedTuple):
     high: Array
 
     @classmethod
-    def of(cls, X: Array, rows: Array, size: int) -> "Tiles":
-        xp = namespace(X)
-        rows = in_runs(gather(rows, kd_order(gather(X, rows), size).order), size)
+    def of(cls, index: "SearchIndex", rows: Array, size: int) -> "Tiles":
+        xp, X = namespace(index.X), index.X
+        order = kd_order(_with_remote_pattern(gather(X, rows), index.value_range), size).order
+        rows = in_runs(gather(rows, order), size)
         values = xp.reshape(flat(gather(X, flat(rows)).T), (-1, *rows.shape))
         low, high = (xp.astype(end(values, axis=2), xp.float64) for end in (xp.min, xp.max))
         return cls(rows, values, low, high)
 
     def take(self, tiles: Array) -> "Tiles":
         return Tiles(gather(self.rows, tiles), *(gather(a, tiles, axis=1) for a in self[1:]))
+
+
+def _with_remote_pattern(X: Array, value_range: ValueRange) -> Array:
+    """`X` and, if a few of its values are remote, a longest column that tells where they are.
+
+    Cuts by rank would leave fill values that are scattered over the columns in nearly every box.
+    """
+    xp, largest = namespace(X), value_range.largest
+    if largest <= 2.0**50 * value_range.smallest:
+        return X
+    is_remote = xp.astype(xp.abs(X) > largest * 2.0**-20, xp.float64)
+    bits = 2.0 ** xp.astype(arange(X.shape[1], X) % 50 + 2, xp.float64) * largest
+    pattern = xp.where(xp.mean(is_remote) < 1 / 8, is_remote @ bits, 0.0)
+    X = xp.astype(X, xp.float64)
+    # With a coordinate added, a cut among the rows that have no remote value is still a plane.
+    return xp.concat([X, pattern[:, None] + X[:, :1]], axis=1)
 
 
 class Tree:
@@ -94,7 +111,7 @@ class SearchIndex(searches.SearchIndex):
 
     @cached_property
     def tree(self) -> Tree:
-        return Tree(Tiles.of(self.X, self.rows, self.tile_size), self.rows.shape[0])
+        return Tree(Tiles.of(self, self.rows, self.tile_size), self.rows.shape[0])
 
 
 def build_index(X: Array, distance: Distance, value_range: ValueRange) -> SearchIndex:

@@ -83,7 +83,7 @@ def traverse(
             tiles = tiles.take(true_places(xp.any(is_pending, axis=1)))
         else:
             rows = xp.unique_values(rows)
-            tiles = Tiles.of(X, rows, min(queries.tile_size, rows.shape[0]))
+            tiles = Tiles.of(queries, rows, min(queries.tile_size, rows.shape[0]))
         if search.widens():
             # A beam over much of the tree would mostly be measured twice.
             width = width * _GROWTH if 4 * width * _GROWTH < count else count
@@ -173,7 +173,7 @@ def _visit(
     xp, size = namespace(X), queries.rows.shape[1]
     order = xp.argsort(lengths, stable=False)
     rising = to_host(gather(lengths, order))
-    room = block_size(X, 128, 2**20)
+    room = block_size(X, 128, min(256 * targets.tile_size**2, 2**20))
     if targets.distance.term != Term.SQUARED:
         room = min(room, block_size(X, 128, 2**16))
     per_tile = targets.tile_size * (size + X.shape[1] // 4)
