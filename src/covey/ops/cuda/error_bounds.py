@@ -9,12 +9,12 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from covey.ops import error_bounds as shared
-from covey.ops.arrays import Array  # noqa: F401  (the shared source names it)
 from covey.ops.error_bounds import ErrorBound
 from covey.ops.exact_sums import ValueRange
 
 # From this many columns on, scores come from the tensor cores.
 WIDE = 8
+Array = tensor  # Triton evaluates the annotations of the shared source
 _FLOAT32_ROUNDING = constexpr(shared.FLOAT32_ROUNDING)
 _HALF_ROUNDING = constexpr(shared.HALF_ROUNDING)
 _SUM_ROUNDING, _PADDING = constexpr(shared.SUM_ROUNDING), constexpr(shared.PADDING)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covey.ops.arrays import Array, namespace, row_blocks
+from covey.ops.arrays import Array, block_size, namespace, slices
 from covey.ops.indexing import along, arange, gather, order_by
 
 _LANES = 8
@@ -14,7 +14,7 @@ def squares_between(X: Array, rows: Array | None, Y: Array, others: Array) -> Ar
     """The squared distances from ``X[rows]``, or from each row of `X`, to ``Y[others]``."""
     xp = namespace(X)
     squares = xp.empty(others.shape, dtype=xp.float64, device=X.device)
-    for block in row_blocks(X, others.shape[0], X.shape[1]):
+    for block in slices(others.shape[0], block_size(X, 64, 2**16) // X.shape[1]):
         gaps = xp.astype(gather(Y, others[block]), xp.float64, copy=False)
         gaps -= X[block, :] if rows is None else gather(X, rows[block])
         gaps *= gaps

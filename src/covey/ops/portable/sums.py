@@ -55,10 +55,14 @@ def _add_parts(sums: Array, grid: SumGrid, values: Array, old: Array | None, new
     k = sums.shape[1]
     changes = _signed_groups(old, new, k) if isinstance(values, np.ndarray) else None
     for part, rounder in enumerate(grid.rounders):
-        rounded = values + rounder
-        rounded -= rounder
         if part + 1 < len(grid.rounders):
+            rounded = values + rounder
+            rounded -= rounder
             values -= rounded
+        else:
+            rounded = values
+            rounded += rounder
+            rounded -= rounder
         if changes is not None:  # NumPy's running sums are ten times as slow as this product
             sums[part, ...] += changes @ rounded
             continue
