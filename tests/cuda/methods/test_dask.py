@@ -65,7 +65,7 @@ def test_a_second_gpu(simulated, request, model, scheduler):
     rows = X[:40, :2] if model is DBSCAN else X[:90]
     with covey.config_context(backend="portable"):
         expected = clone(model).fit(rows)
-    found = on_gpu(model, "cuda:1").fit(chunked(rows))
+    found = on_gpu(model, "cuda:1").fit(da.from_array(rows, (len(rows) // 2, -1)))
     for name in {"labels_", "core_sample_indices_", "components_"} & set(vars(expected)):
         assert_array_equal(getattr(found, name).compute(), getattr(expected, name), strict=True)
     predicted = expected.predict(rows[:9])

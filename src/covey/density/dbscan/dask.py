@@ -33,7 +33,7 @@ def fit_partitioned(data: Any, rows: Blocks, reach: Reach, min_samples: int) -> 
     found = list(dask.persist(*_label(task, rows, reach, min_samples)))
     counts = computed(list(map(task(_count_cores), found)))
     array = data.source.array.rechunk({0: tuple(sizes)})
-    chunks = array.to_delayed()[:, 0]
+    chunks, no_values = array.to_delayed()[:, 0], array._meta.reshape(0, array.shape[1])
     with_cores = [chunk for chunk, count in enumerate(counts) if count] or [0]
 
     def of_cores(function: Callable[..., Array], others: Any, like: Array) -> Array:
@@ -43,7 +43,7 @@ def fit_partitioned(data: Any, rows: Blocks, reach: Reach, min_samples: int) -> 
     return (
         as_dask_array(list(map(task(lambda chunk: chunk[:, 0]), found)), sizes, like),
         of_cores(lambda chunk, first: _core_rows(chunk) + first, rows.firsts, like),
-        of_cores(lambda chunk, X: rows_at(X, to_host(_core_rows(chunk))), chunks, array._meta),
+        of_cores(lambda chunk, X: rows_at(X, to_host(_core_rows(chunk))), chunks, no_values),
         of_cores(lambda chunk, _: chunk[_core_rows(chunk), 0], rows.firsts, like),
     )
 
