@@ -1,4 +1,4 @@
-"""``python -m bench.engine``: the tile kernel's rate, the gain from threads, and cold starts."""
+"""``python -m bench.engine``: the tile kernel's rate, and the gain from threads."""
 
 import math
 import sys

@@ -19,7 +19,7 @@ LAYERS = [
     {"graphs"},
     {"partition", "hierarchy", "density", "spectral", "metrics"},
     {"selection"},
-    {"plot", "storage"},
+    {"plot", "storage", "precompile"},
     {"__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
@@ -70,7 +70,7 @@ def test_imports_point_down():
         ("triton", ("ops/cuda/",)),
         ("numba", ("ops/cpu/",)),
         ("llvmlite", ("ops/cpu/",)),
-        ("covey.ops.cpu", ("ops/",)),
+        ("covey.ops.cpu", ("ops/", "precompile/", "__main__.py")),
         ("sklearn.cluster", ()),
         ("sklearn.metrics", ()),
         ("sklearn.mixture", ()),

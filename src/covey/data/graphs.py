@@ -9,17 +9,16 @@ from covey.data.containers import place
 from covey.data.rows import MOST_ROWS, Rows, attach_weights, check_shape
 from covey.ops import ValueRange, backend_for
 from covey.ops.arrays import check_device
+from covey.ops.dispatch import is_sound_graph
 
 
 def read_graph(X: Any, sample_weight: Any, device: Any) -> Rows:
     """A checked CSR copy of `X`. A stored 0 is a distance of 0, and a missing pair is far."""
-    from covey.ops.cpu import precomputed  # loads Numba
-
     if check_device(device) not in (None, "cpu"):
         raise ValueError("A sparse distance graph is searched on the CPU. Use device='cpu'.")
     check_shape(X.shape, "X", most_columns=MOST_ROWS)
     matrix = sparse.csr_array(X, copy=True).astype(np.float64, casting="same_kind", copy=False)
-    if not precomputed.is_sound(matrix):
+    if not is_sound_graph(matrix):
         matrix.check_format()
         matrix.sum_duplicates()
         _check_entries(matrix)

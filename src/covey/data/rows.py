@@ -73,7 +73,7 @@ class Rows:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Blocks travel between Dask's workers, and a backend or a namespace cannot be pickled.
-        return rebuild, (self.X, self.value_range, self.single, self.weights)
+        return rebuild, (self.X, self.value_range, self.single, self.weights, self.ops is portable)
 
     def to_device(self, array: Array, dtype: Any = None) -> Array:
         """`array` on the rows' device."""
@@ -190,9 +190,17 @@ class Rows:
         return SumGrid.for_rows(self.n, value_range or self.value_range, weights)
 
 
-def rebuild(X: Array, value_range: ValueRange, single: bool, weights: Array | None = None) -> Rows:
+def rebuild(
+    X: Array,
+    value_range: ValueRange,
+    single: bool,
+    weights: Array | None = None,
+    is_portable: bool = False,
+) -> Rows:
     """Rows that have been checked already."""
-    return Rows(X, value_range, backend_for(X), (namespace(X), X.device), single, weights)
+    # A worker unpickles rows outside the `config_context` that their tasks run in.
+    ops = portable if is_portable else backend_for(X)
+    return Rows(X, value_range, ops, (namespace(X), X.device), single, weights)
 
 
 def read_more_rows(values: Any, rows: Rows, name: str) -> Rows:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from covey.data.containers import place
 from covey.data.rows import LARGEST, MOST_ROWS, Rows, check_shape, refuse_value
-from covey.ops import Array, Backend
+from covey.ops import Array, Backend, backend_for
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class SparseRows(Rows):
 
 
 def read_sparse(X: Any, device: str | None, name: str = "X") -> SparseRows:
-    from covey.ops import cpu, csr
+    from covey.ops import csr
 
     if device not in (None, "cpu"):
         raise ValueError("Sparse rows are clustered on the CPU. Use device='cpu'.")
@@ -80,4 +80,6 @@ def read_sparse(X: Any, device: str | None, name: str = "X") -> SparseRows:
         bad = np.argmin(abs(matrix.data) <= LARGEST)
         where = place((np.searchsorted(matrix.indptr, bad, side="right") - 1, matrix.indices[bad]))
         refuse_value(matrix.data[bad], name, where)
-    return SparseRows(matrix, value_range, cpu, (np, "cpu"), X.dtype == np.float32)
+    return SparseRows(
+        matrix, value_range, backend_for(matrix.data), (np, "cpu"), X.dtype == np.float32
+    )

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from scipy import sparse
 
 from covey.config import get_config
-from covey.ops.arrays import Array, namespace, to_host
+from covey.ops.arrays import Array, namespace
 
 _GROWTH = 4
-_BYTES_PER_ENTRY = 96  # an rdist, a row, and the temporaries of a running sum of weights
+BYTES_PER_ENTRY = 96  # an rdist, a row, and the temporaries of a running sum of weights
 
 
 class CoreNeighbors(NamedTuple):
@@ -39,7 +39,7 @@ def by_lists(
     xp = namespace(X)
 
     def search(X: Array, length: int) -> CoreNeighbors:
-        size, parts = max(1, get_config().memory_budget // (_BYTES_PER_ENTRY * length)), []
+        size, parts = max(1, get_config().memory_budget // (BYTES_PER_ENTRY * length)), []
         for start in range(0, X.shape[0], size):
             block = X[start : min(start + size, X.shape[0]), :]
             found = nearest(index_queries(block, targets), targets, length)
@@ -54,16 +54,23 @@ def by_lists(
             cores[is_short] = search(again, min(_GROWTH * length, n_targets)).core_rdists
         return CoreNeighbors(rdists, rows, cores)
 
-    usual = 1.0 if weights is None else float(to_host(xp.sort(weights)[weights.shape[0] // 2]))
-    return search(X, max(k, math.ceil(min(enough / usual, n_targets))))
+    return search(X, max(k, usual_length(n_targets, enough, weights)))
 
 
-def core_rdists_of(rdists: Array, rows: Array, enough: int, weights: Array | None) -> Array:
+def usual_length(n_targets: int, enough: float, weights: Array | None) -> int:
+    """How long a list must be to reach `enough` weight, if its rows are average ones."""
+    if weights is None:
+        return math.ceil(min(enough, n_targets))
+    xp = namespace(weights)
+    return math.ceil(min(enough / float(xp.mean(xp.clip(weights, max=float(enough)))), n_targets))
+
+
+def core_rdists_of(rdists: Array, rows: Array, enough: float, weights: Array | None) -> Array:
     """The rdist at which each sorted list reaches `enough` weight, or infinity."""
     xp = namespace(rdists)
     if weights is None:
         if enough > rdists.shape[1]:
             return xp.full_like(rdists[:, 0], math.inf)
-        return xp.asarray(rdists[:, enough - 1], copy=True)
+        return xp.asarray(rdists[:, math.ceil(enough) - 1], copy=True)
     listed = xp.reshape(xp.take(weights, xp.clip(xp.reshape(rows, (-1,)), min=0)), rows.shape)
     return xp.min(xp.where(xp.cumulative_sum(listed, axis=1) >= enough, rdists, math.inf), axis=1)

@@ -41,6 +41,13 @@ def backend_for_distances(X: Array) -> PrecomputedBackend:
     return portable
 
 
+def is_sound_graph(graph: sparse.csr_array) -> bool:
+    """Whether every entry is a distance or infinite, and no pair is stored twice."""
+    from covey.ops.cpu import precomputed
+
+    return precomputed.is_sound(graph)
+
+
 def converted(array: Array, dtype: Any) -> Array:
     """`contiguous`, for an array of real numbers and a float type, by a kernel where that pays."""
     if _is_worth_a_kernel(array, array) and array.dtype in CONVERTED_TYPES:

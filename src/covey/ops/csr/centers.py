@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from covey.ops import cpu, portable
+from covey.ops import cpu, reference
 from covey.ops.cpu.rows import WeightedRows, add_values
 from covey.ops.cpu.runtime.atomics import int64
 from covey.ops.cpu.runtime.jit import Floats, Ints, aligned, frozen, inline, kernel, routine
@@ -54,7 +54,7 @@ class Assigner:
         return nearest_center(X, centers, self._value_range)
 
 
-class Seeder(portable.seeder):
+class Seeder(reference.seeder):
     """Keeps the candidates' distances, so that accepting one takes no second pass."""
 
     def __init__(

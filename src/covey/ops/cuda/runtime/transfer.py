@@ -10,7 +10,7 @@ import numpy as np
 from covey.config import get_config
 from covey.ops.arrays import Array
 
-_MOST_PIECE_BYTES = 2**25
+_MAX_PIECE_BYTES = 2**25
 
 
 def upload(array: Any) -> Array:
@@ -20,14 +20,15 @@ def upload(array: Any) -> Array:
     """
     import cupy
 
-    dtype, piece = _on_gpu(array.dtype), min(_MOST_PIECE_BYTES, get_config().memory_budget // 8)
+    dtype, piece = _on_gpu(array.dtype), min(_MAX_PIECE_BYTES, get_config().memory_budget // 8)
     numbers = math.prod(array.shape)
     if numbers * dtype.itemsize <= piece:
-        return cupy.asarray(np.asarray(array[:] if array.shape else array, dtype))
+        return cupy.asarray(np.asarray(_unmasked(array[:] if array.shape else array, 0), dtype))
     whole, n = cupy.empty(array.shape, dtype), array.shape[0]
     size = max(1, piece // (numbers // n * dtype.itemsize))
     spans = [slice(start, min(start + size, n)) for start in range(0, n, size)]
-    for span, block in zip(spans, uploading(np.asarray(array[s]) for s in spans), strict=True):
+    pieces = (_unmasked(array[span], span.start) for span in spans)
+    for span, block in zip(spans, uploading(pieces), strict=True):
         whole[span] = block
     return whole
 
@@ -50,14 +51,23 @@ def uploading(chunks: Iterable[np.ndarray]) -> Iterator[Array]:
             block.set(pinned, stream=copier)
             sent.append((block, pinned, copier.record()))
             if len(sent) == 2:
-                yield _arrived(*sent.popleft())
+                yield _after_copy(*sent.popleft())
         if sent:
-            yield _arrived(*sent.popleft())
+            yield _after_copy(*sent.popleft())
     finally:
         copier.synchronize()  # no buffer may be freed under a copy
 
 
-def _arrived(block: Array, pinned: np.ndarray, copied: Any) -> Array:
+def _unmasked(values: Array, first_row: int) -> np.ndarray:
+    """A store may give masked slices, and a conversion would expose the values under the mask."""
+    if np.ma.is_masked(values):
+        row, *columns = np.argwhere(values.mask)[0]
+        place = ", ".join([f"row {first_row + row}", *(f"column {c}" for c in columns)])
+        raise ValueError(f"X has a masked value at {place}.")
+    return np.asarray(values)
+
+
+def _after_copy(block: Array, pinned: np.ndarray, copied: Any) -> Array:
     copied.synchronize()
     return block
 

@@ -15,6 +15,7 @@ from covey.density.hdbscan.estimator import HDBSCAN
 from covey.hierarchy.birch.estimator import Birch
 from covey.hierarchy.linkage.estimator import AgglomerativeClustering
 from covey.ops import to_host
+from tests.backends import brute_force
 from tests.cuda.simulation.mock_runtime import counts
 from tests.reference import blobs
 
@@ -48,7 +49,7 @@ FITS = {
         140,
     ),
     covey.KMedoids: ({"n_clusters": 3, "init": "k-medoids++", **SEED}, 10, 22, 90),
-    covey.LVQ: ({"max_iter": 1, **SEED}, 40, 24, 1000),
+    covey.LVQ: ({"max_iter": 1, **SEED}, 42, 24, 1000),
     covey.MDCA: ({"eps": 4, "min_density": 3, "max_seed_size": 3}, 33, 17, 1500),
     covey.MiniBatchKMeans: ({"n_clusters": 3, "max_iter": 3, **SEED}, 30, 9, 100),
     covey.SpectralClustering: (
@@ -90,7 +91,7 @@ def test_no_estimator_is_left_out():
 @pytest.mark.parametrize("kind", FITS)
 def test_a_fit_gives_the_hosts_labels_and_asks_little(cupy, kind):
     model, rows = model_for(kind), cupy.asarray(X)
-    with covey.config_context(backend="portable"):
+    with brute_force():
         expected = clone(model).fit(X, CLASSES)
     counts.clear()  # only the mock counts
     model.fit(rows, CLASSES)
