@@ -171,7 +171,9 @@ def _asarray(values, dtype=None):
 def _empty(shape, dtype=float):
     dtype = np.dtype(dtype)
     junk = np.nan if dtype.kind == "f" else np.iinfo(dtype).max if dtype.kind == "i" else 1
-    return ndarray(np.full(shape, junk if POISON else 0, dtype=dtype))
+    return ndarray(
+        np.full(shape, junk if POISON and not mock_runtime.is_zeroed() else 0, dtype=dtype)
+    )
 
 
 def _failed_cholesky(matrix):
@@ -240,6 +242,8 @@ def build():
         funcSetAttribute=mock_runtime.set_function_attribute,
     )
     cupy.cuda.Stream = cupy.cuda.get_current_stream = mock_runtime.Stream
+    cupy.cuda.get_allocator = mock_runtime.get_allocator
+    cupy.cuda.using_allocator = mock_runtime.using_allocator
     cupy.cuda.memory = SimpleNamespace(OutOfMemoryError=mock_runtime.OutOfMemoryError)
     cupyx = ModuleType("cupyx")
     cupyx.empty_pinned = mock_runtime.Pinned

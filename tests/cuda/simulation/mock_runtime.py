@@ -4,6 +4,8 @@ import re
 import threading
 import weakref
 from collections import Counter
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import SimpleNamespace
 
 import numpy as np
@@ -179,3 +181,29 @@ class Stream:
                 raise ReferenceError("A buffer was freed under a copy.")
             target()[...] = source()
         self._done = max(self._done, place)
+
+
+class MemoryPointer:
+    def __init__(self, size):
+        self.size, self.zeros = size, 0
+
+    def memset_async(self, value, size):
+        self.zeros = 0 if value else size
+
+
+_allocator = ContextVar("allocator", default=MemoryPointer)
+get_allocator = _allocator.get
+
+
+@contextmanager
+def using_allocator(allocator):
+    token = _allocator.set(allocator)
+    try:
+        yield
+    finally:
+        _allocator.reset(token)
+
+
+def is_zeroed():
+    """Whether this thread's allocator clears all the memory that it gives out."""
+    return get_allocator()(64).zeros == 64

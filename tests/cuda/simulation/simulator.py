@@ -8,7 +8,7 @@ from unittest.mock import patch
 import array_api_compat
 
 from covey.ops import cuda
-from covey.ops.cuda.runtime import launch, self_check
+from covey.ops.cuda.runtime import launch, parallel, self_check
 from covey.ops.cuda.runtime.card import Card
 from tests.cuda.simulation import interpreter, mock_cupy, mock_runtime
 
@@ -98,6 +98,7 @@ def simulated_gpu(rehearsing=False):
         patch.object(launch, "load", load),
         patch.object(self_check, "SIZES", SMALL),
         patch.object(self_check.SelfCheck, "verify", lambda *_: None),
+        patch.object(parallel, "compile_variants", lambda *_: None),
         patch.object(cuda, "_backend_on", lambda _: backends(mock_runtime.machine.capability)),
     ):
         yield cupy

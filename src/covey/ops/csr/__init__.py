@@ -18,7 +18,7 @@ from covey.ops.csr.searches import (
     radius_counts,
     subset,
 )
-from covey.ops.portable.two_means import fit_two_means
+from covey.ops.two_means import fit_two_means
 
 __all__ = [
     "assigner",

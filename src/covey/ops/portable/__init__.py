@@ -15,7 +15,6 @@ from covey.ops.portable.search.other_clusters import nearest_other_cluster
 from covey.ops.portable.search.radius import radius_components, radius_counts
 from covey.ops.portable.seeding import seeder
 from covey.ops.portable.sums import move_rows, value_range
-from covey.ops.portable.two_means import fit_two_means
 from covey.ops.reference import (
     asymmetry,
     column_sums,
@@ -28,6 +27,7 @@ from covey.ops.reference import (
     sparse_matrix,
     swap_changes,
 )
+from covey.ops.two_means import fit_two_means
 
 __all__ = [
     "assigner",

@@ -28,6 +28,7 @@ from covey.ops.reference.searches import (
 from covey.ops.reference.seeding import Seeder as seeder
 from covey.ops.reference.spmm import multiply_sparse, sparse_matrix
 from covey.ops.reference.trees import group_distances, nearest_groups, nearest_other_cluster
+from covey.ops.two_means import fit_two_means
 
 __all__ = [
     "assigner",
@@ -36,6 +37,7 @@ __all__ = [
     "column_sums",
     "core_neighbors",
     "distance_sums",
+    "fit_two_means",
     "group_distances",
     "index_queries",
     "means",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from covey.data import Random, Rows, read_rows
 from covey.estimator import check_cluster_count, warn_of_few_rows
 from covey.ops import Array, to_host
-from covey.ops.portable.two_means import nearer_child
+from covey.ops.two_means import nearer_child
 from covey.parameters import check_choice, check_flag, check_integer, check_number
 from covey.partition.kmeans.center_model import CenterModel, counted, in_geometry, labeled_cost
 from covey.partition.kmeans.splits import Node, Splitter

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from covey.data import Random, Rows
 from covey.data.randomness import RowSampler
 from covey.ops import Array, to_host
-from covey.ops.portable.two_means import nearer_child
+from covey.ops.two_means import nearer_child
 from covey.partition.kmeans.lloyd import Lloyd, Solution
 from covey.partition.scales import nearest_other_centers
 from covey.partition.ties import is_cheaper

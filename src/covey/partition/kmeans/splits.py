@@ -7,7 +7,7 @@ from typing import NamedTuple
 from covey.data import Random, Rows
 from covey.data.randomness import exact_running_sum
 from covey.ops import Array, SumGrid, portable, to_host
-from covey.ops.portable.two_means import nearer_child
+from covey.ops.two_means import nearer_child
 from covey.partition.ties import is_cheaper
 
 # The most variance that is believed of a cluster, in squared gaps between its two seeds.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.ops import two_means as by_passes
 from covey.ops.contracts.centers import Centers
 from covey.ops.cpu.centers.means import store_mean
 from covey.ops.cpu.rows import WeightedRows, add_row, padded_sums
@@ -12,7 +13,6 @@ from covey.ops.cpu.runtime.jit import Floats, Ints, frozen, inline, kernel
 from covey.ops.cpu.runtime.pool import Tasks, claimed, run
 from covey.ops.cpu.simd.tiles import exact_square
 from covey.ops.exact_sums import SumGrid, ValueRange
-from covey.ops.portable import two_means as by_passes
 
 # A cluster whose pass takes more nanoseconds than this is worth a Python call for each step: all
 # the threads then share it, through the `Assigner`.

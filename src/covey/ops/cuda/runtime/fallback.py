@@ -11,6 +11,7 @@ from covey.ops import portable
 from covey.ops.arrays import Array
 from covey.ops.contracts import SearchIndex
 from covey.ops.cuda import kernels, warn_of_fallback
+from covey.ops.cuda.runtime import parallel
 from covey.ops.cuda.runtime import self_check as checks
 from covey.ops.cuda.runtime.card import Card
 from covey.ops.cuda.search.index import SearchIndex as KernelIndex
@@ -118,6 +119,7 @@ class CheckedBackend:
         if not check.suits(self._card):
             return False
         try:
+            parallel.compile_variants(check, self._card.capability)
             check.verify(cupy.asarray)
         except MemoryError:
             raise  # a full card says nothing about the kernels

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from triton.backends.nvidia.compiler import get_ptxas, ptx_get_version
 from triton.compiler import ASTSource, CompiledKernel
 
 from covey.ops.arrays import Array
+from covey.ops.notice import announce_compiling
 
 _POINTERS = {
     np.dtype(name): f"*{name.replace('float', 'fp').replace('int', 'i')}"
@@ -63,6 +65,11 @@ class Variant(NamedTuple):
     registers: int
 
     def compile(self, capability: int, driver_version: int = _CUDA_13) -> CompiledKernel:
+        with assembler_for(capability, driver_version) as assembler_options:
+            return self.compile_with(capability, assembler_options)
+
+    def compile_with(self, capability: int, assembler_options: dict[str, int]) -> CompiledKernel:
+        """`compile`, on any thread, while one thread is inside `assembler_for`."""
         constants, hints = {}, {}
         for path, kind in _leaves(self.types):
             if isinstance(kind, Fixed):
@@ -83,13 +90,36 @@ class Variant(NamedTuple):
             # With no limit given, the assembler spills a few registers to reach a round number.
             "maxnreg": self.registers,
         }
-        source = ASTSource(function, signature, constants, hints)
-        with _assembler_for(capability, driver_version) as more_options:
-            return triton.compile(source, GPUTarget("cuda", capability, 32), options | more_options)
+        source, target = (
+            _Source(function, signature, constants, hints),
+            GPUTarget("cuda", capability, 32),
+        )
+        return triton.compile(source, target, options | assembler_options)
+
+
+class _Source(ASTSource):
+    def make_ir(self, *args: Any, **kwargs: Any) -> Any:
+        """Triton calls this only for a variant that its cache lacks."""
+        announce_compiling("GPU")
+        return super().make_ir(*args, **kwargs)
+
+
+_recorded: ContextVar[list[Variant] | None] = ContextVar("recorded", default=None)
 
 
 @contextmanager
-def _assembler_for(capability: int, driver_version: int) -> Iterator[dict[str, int]]:
+def recording() -> Iterator[list[Variant]]:
+    """List the variants that this thread would launch, and run none of them."""
+    variants: list[Variant] = []
+    token = _recorded.set(variants)
+    try:
+        yield variants
+    finally:
+        _recorded.reset(token)
+
+
+@contextmanager
+def assembler_for(capability: int, driver_version: int) -> Iterator[dict[str, int]]:
     """Make Triton use a `ptxas` whose cubins the driver can load, and give the options for it.
 
     Triton 3.9 has one from CUDA 12 and one from CUDA 13, and prefers the second from sm_90 up.
@@ -126,8 +156,10 @@ class Kernel:
     ) -> None:
         values: list[Value] = []
         types = map_leaves(arguments, lambda argument: _describe(argument, values))
-        if programs:
-            variant = Variant(self, types, warps, stages, registers)
+        variant = Variant(self, types, warps, stages, registers)
+        if (recorded := _recorded.get()) is not None:
+            recorded.append(variant)
+        elif programs:
             load(variant, _device_of(values))(programs, values)
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ them in the interpreter, and compile all that they launch.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -57,7 +57,7 @@ class SelfCheck(NamedTuple):
 
     def verify(self, upload: Upload) -> None:
         """Raise an error unless the kernels agree with float64 brute force on the host."""
-        expected = self.results(cast(DenseBackend, reference), np.asarray)
+        expected = self.results(reference, np.asarray)
         for step, pair in enumerate(zip(self.results(kernels, upload), expected, strict=True)):
             if not np.allclose(*pair, rtol=self.tolerance, atol=0):
                 raise ArithmeticError(f"Result {step} differs from the reference's.")
