@@ -42,7 +42,7 @@ class Assigner:
             stale = true_places(self._margins <= 0)
         self._centers = xp.asarray(centers, copy=True)
         search = _Search(X, centers, filters_for(X, self._value_range))
-        size = block_size(X, 64, 2**20) // (k + d + 16)
+        size = block_size(X, 64, 2**19) // (k + d + 16)
         if stale is None or stale.shape[0] > 0.9 * n:
             for block in slices(n, size):
                 self._labels[block], self._margins[block] = search.nearest(X[block, :])
