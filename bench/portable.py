@@ -79,7 +79,7 @@ RACES = [
     (SILHOUETTE, "letter", real("letter", 10_000)),
     (SILHOUETTE, "geonames_cities", real("geonames_cities", 10_000)),
 ]
-# Each job at two sizes. The radius shrinks so that a row has as many neighbors in both.
+# Each job at two sizes. On uniform rows the radius shrinks, so that a row has as many neighbors.
 GROWTH = [
     (lloyd(100), lloyd(100), "uniform", uniform(200_000, 3)),
     (minibatch(100), minibatch(100), "uniform", uniform(200_000, 3)),
