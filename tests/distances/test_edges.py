@@ -74,7 +74,8 @@ def test_scales_come_from_the_columns_that_vary(backend, measure, metric):
 
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_weights_count_in_the_scales(backend, metric):
-    X, weights = blobs(40, 3), np.arange(40) % 3
+    X = blobs(40, 3)
+    weights = np.where(X[:, 0] > np.median(X[:, 0]), 20, np.arange(40) % 2)
     counts = covey.radius_counts(backend.array(X), 1.0, metric=metric, sample_weight=weights)
     repeated = covey.radius_counts(np.repeat(X, weights, axis=0), 1.0, metric=metric)
     np.testing.assert_array_equal(np.repeat(host(counts), weights), repeated)

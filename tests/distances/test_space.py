@@ -42,6 +42,14 @@ def test_searches_number_the_chosen_targets_from_zero(space):
     assert_allclose(host(part.core_neighbors(1, 20, to_device(weights)).core_rdists), cores)
 
 
+def test_columns_that_do_not_rise_are_not_searched():
+    with (
+        read_space(D, "precomputed", None, device=None) as (_, space),
+        pytest.raises(ValueError, match="must rise"),
+    ):
+        space.to(SOME).nearest(1)
+
+
 @pytest.mark.parametrize("members", [OTHERS[::-1].copy(), np.arange(50) * 7 % 50])
 def test_sums_by_group(space, members):
     starts = np.array([0, 5, len(members)])

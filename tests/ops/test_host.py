@@ -2,7 +2,6 @@
 
 import math
 
-import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -26,10 +25,6 @@ from covey.ops.host import (
 from tests.reference import lattice
 
 
-def compiled(function):
-    return numba.njit(function, _nrt=False)
-
-
 def empty_heap(k):
     return np.full(k, math.inf), np.full(k, NO_ID, np.int32)
 
@@ -44,13 +39,13 @@ def test_the_greatest_value_and_its_first_place(n):
     assert _first_greatest(values) == values.argmax()
 
 
-@compiled
+@host.kernel
 def _first_greatest(values):
     return first_at_least(values, greatest(values))
 
 
 def test_a_table_settles_ties_by_id():
-    @compiled
+    @host.kernel
     def search(table, point, own, rdists, ids):
         search_table(table, len(table.ids), point, own, rdists, ids)
         return farthest_point(table, 70, point, False)
@@ -65,7 +60,7 @@ def test_a_table_settles_ties_by_id():
         assert farthest == (ids[squares[i] == squares[i].max()].min(), squares[i].max())
 
 
-@compiled
+@host.kernel
 def _change_and_search(tree, removed, moved, point, id, rdists, ids):
     remove_point(tree, removed)
     move_point(tree, moved, point, id)
@@ -89,7 +84,7 @@ def test_a_tree_follows_its_points(metric, distance):
 
 
 def test_a_term_with_no_loop_is_refused():
-    @compiled
+    @host.kernel
     def fill(table, term, point):
         fill_rdists(table, 1, term, 2.0, point)
 
@@ -103,7 +98,7 @@ def test_a_term_with_no_loop_is_refused():
 
 @pytest.mark.parametrize("with_ties", [False, True])
 def test_a_queue_gives_its_items_in_order(with_ties):
-    @compiled
+    @host.kernel
     def drain(steps, queue, order):
         for step in host.each_step(steps):
             if step == len(order):

@@ -286,3 +286,15 @@ def test_the_demo(tmp_path):
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     scores = {line.split()[0]: float(line.split()[-1]) for line in lines.splitlines()[-3:]}
     assert scores.keys() == {"KMeans", "MiniBatchKMeans", "DBSCAN"} and min(scores.values()) > 0.9
+
+
+def test_compiling_ahead_fails_if_it_cannot_keep_its_work(tmp_path):
+    (tmp_path / "file").touch()
+    code = """
+    from covey import precompile
+    try:
+        precompile._run(lambda: covey.ops.backend_for(X).value_range(X))
+    except OSError as error:
+        print(type(error).__name__)
+    """
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path / "file")).endswith("Error")

@@ -50,7 +50,7 @@ def check_core_neighbors(upload, ops, X, weights, k, enough):
 def test_core_distances(backend, X, k, enough, weighted, budget):
     weights = np.where(X[:, 0] < 1, 2.0**-10, 2.0 ** (np.arange(450) % 7)) if weighted else None
     with covey.config_context(memory_budget=budget):
-        ops = backend_for(backend.array(X), "searches")
+        ops = backend_for(backend.array(X))
         check_core_neighbors(backend.array, ops, X, weights, k, enough)
 
 

@@ -84,7 +84,7 @@ def test_the_elbow_is_where_the_cost_reaches_zero():
         ({"ks": [2, 3], "rule": "elbow"}, "at least 3"),
         ({"rule": "gap"}, "'elbow'"),
         ({"metric": "manhattan"}, "KMedoids"),
-        ({"metric": "precomputed"}, "silhouette_score"),
+        ({"metric": "precomputed"}, "select_k needs rows"),
         ({"estimator": covey.DBSCAN()}, "no number of clusters"),
     ],
 )

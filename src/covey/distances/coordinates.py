@@ -1,4 +1,4 @@
-"""The `Space` of rows that are points, dense or sparse."""
+"""The `Space` of rows that are points. Sparse ones offer only searches and group sums."""
 
 import math
 from collections.abc import Iterator

@@ -162,7 +162,9 @@ def radius_counts(
     array([2, 3, 2])
     """
     radius = check_number("radius", radius, at_least=0, at_most=math.inf)
-    with read_two_sets(X, Y, metric, metric_params, is_search=True, device=device) as space:
+    with read_two_sets(
+        X, Y, metric, metric_params, is_search=True, device=device, sample_weight=sample_weight
+    ) as space:
         rows = space.rows
         limit = radius if radius == math.inf else space.distance.rdist_limit(radius)
         if sample_weight is None:

@@ -124,6 +124,10 @@ class Precomputed(Space):
         return self._ops.build_index(self.rows.X, self.distance, self.rows.value_range)
 
     def _target_index(self, among: Array | None) -> SearchIndex:
+        if self.columns is not None and bool(
+            self.rows.xp.any(self.columns[1:] <= self.columns[:-1])
+        ):
+            raise ValueError("To be searched, the targets' indices must rise.")
         return super()._target_index(self.columns if among is None else self._columns(among))
 
     def _by_number(self, weights: Array | None) -> Array | None:

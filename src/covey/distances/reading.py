@@ -9,7 +9,7 @@ from scipy import sparse
 from covey.data import Rows, read_rows
 from covey.data.containers import as_array, as_floats
 from covey.data.graphs import read_graph
-from covey.data.rows import read_more_rows
+from covey.data.rows import attach_weights, read_more_rows
 from covey.data.sparse_rows import SparseRows, read_sparse
 from covey.distances.coordinates import Coordinates
 from covey.distances.metric import Metric, is_precomputed, settle_metric
@@ -50,7 +50,14 @@ def read_space(
 
 @contextmanager
 def read_two_sets(
-    X: Any, Y: Any, metric: Any, params: Any, *, device: Any, is_search: bool = False
+    X: Any,
+    Y: Any,
+    metric: Any,
+    params: Any,
+    *,
+    device: Any,
+    is_search: bool = False,
+    sample_weight: Any = None,
 ) -> Iterator[Space]:
     """The distances from the rows of `X` to those of `Y`, or else to its rows or columns."""
     if Y is not None and is_precomputed(metric):
@@ -61,6 +68,8 @@ def read_two_sets(
         X, None, metric, is_search=is_search, device=device, takes_sparse=takes_sparse
     ) as data:
         sets = [data] if other is None else [data, read_more_rows(other, data, "Y")]
+        if sample_weight is not None and not is_precomputed(metric):  # they count in V and VI
+            sets[-1] = attach_weights(sets[-1], sample_weight)
         settled = settle_metric(metric, params, *sets)
         if settled.is_precomputed:
             yield Precomputed(data, columns=None if data.n == data.d else data.arange(data.d))
@@ -98,7 +107,7 @@ class Targets(NamedTuple):
 
     metric: Metric
     coordinates: Array | None  # before the metric's transform
-    indices: Array | None = None  # among the fit's rows, and so the columns of new distances
+    indices: Array | None = None  # among the fit's rows; for a search, rising
 
     def measured_from(self, block: Rows) -> Space:
         """The space from a block of rows, as `read_for_metric` gives them, to these targets."""

@@ -221,9 +221,11 @@ def _weight_right(rows: Rows, centers: Array, owners: Array, codes: Array) -> fl
 def _scales(rows: Rows, start: Array) -> tuple[float, float]:
     """The squared distance to `start` beyond which a row is remote, and the others' mean."""
     xp, squares = rows.xp, nearest_squares(rows, start)
-    limit = float(remote_limit(rows, squares, power=2)[0]) or math.inf
-    near = xp.astype(squares <= limit, xp.float64)
-    return limit, float(rows.weighted_sum(squares * near) / rows.weighted_sum(near))
+    limit = remote_limit(rows, squares, power=2)[0]
+    near = xp.astype((squares <= limit) | (limit == 0), xp.float64)
+    mean = rows.weighted_sum(squares * near) / rows.weighted_sum(near)
+    limit, mean = to_host(xp.stack([limit, mean])).tolist()
+    return limit or math.inf, mean
 
 
 def _first_prototypes(rows: Rows, k: int, method: str, random: Random) -> Array:

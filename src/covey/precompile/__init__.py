@@ -17,7 +17,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from covey.config import config_context, thread_count
-from covey.ops.cpu.runtime.cache import shipped_name
+from covey.ops.cpu.runtime.cache import KernelCache, shipped_name
 from covey.ops.cpu.runtime.levels import LEVELS, PACKAGE, folder_name, runnable_levels
 from covey.ops.notice import announce_compiling
 from covey.precompile.workload import PARTS
@@ -37,6 +37,8 @@ def _run(part: Callable[[], None]) -> None:
     with warnings.catch_warnings(action="ignore"), config_context(n_threads=2):
         part()
     gc.collect()
+    if KernelCache.write_error:
+        raise KernelCache.write_error
 
 
 def build_level(level: str, destination: Path) -> None:
@@ -50,9 +52,11 @@ def build_level(level: str, destination: Path) -> None:
             "NUMBA_CACHE_DIR": cache,
             "NUMBA_CPU_NAME": cpu,
             "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in sorted(features)),
+            # This very package, and not another that is installed.
+            "PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), os.environ.get("PYTHONPATH", "")]),
         }
         command = [sys.executable, "-m", "covey", "compile"]
-        subprocess.run(command, env=os.environ | settings, cwd=PACKAGE.parent, check=True)
+        subprocess.run(command, env=os.environ | settings, cwd=cache, check=True)
         (folder := destination / folder_name(level)).mkdir(parents=True)
         for entry in Path(cache).rglob("*.nbc"):
             shutil.move(entry, folder / shipped_name(entry))

@@ -41,6 +41,8 @@ def shipped_name(entry: Path) -> str:
 class KernelCache(NullCache):
     """The entries of one kernel. It does nothing until it is used, which keeps imports quick."""
 
+    write_error: OSError | None = None  # the last, which only compiling ahead must not ignore
+
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
 
@@ -61,13 +63,15 @@ class KernelCache(NullCache):
         path = self._cached_path(signature)
         draft = path.with_name(f"{uuid.uuid4().hex}.part")
         # A failed write costs only the next process's time.
-        with suppress(OSError):
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(path)
+        except OSError as error:
+            KernelCache.write_error = error
+        finally:
+            with suppress(OSError):
+                draft.unlink()
 
     def _paths(self, signature: Any) -> Iterator[Path]:
         if level := shipped_level():
