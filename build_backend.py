@@ -54,7 +54,9 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 
 class Hook(BuildHookInterface):
     def initialize(self, _, build_data):
-        if folder := os.environ.pop(_KERNELS, None):
+        if self.target_name == "sdist":  # its wheels will require more than it does
+            self.metadata.core.dynamic.append("dependencies")
+        elif folder := os.environ.pop(_KERNELS, None):
             build_data["force_include"][folder] = "covey/compiled"
             build_data.update(pure_python=False, infer_tag=True)
             # Machine code that one version wrote does not load in another.

@@ -5,6 +5,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from scipy.spatial import KDTree
 
 import covey
 from covey.ops import EUCLIDEAN, portable
@@ -89,6 +91,15 @@ def test_a_row_meets_few_others(pairs, kind):
 def test_fill_values_in_every_column_leave_the_boxes_useful(pairs):
     X = hard_rows("scattered fills", 8000, 8)
     assert pairs(SEARCHES["neighbors"], X) < len(X) ** 2 / 4
+
+
+def test_queries_that_are_sparser_than_the_targets_meet_few_of_them(pairs):
+    targets, queries = np.random.default_rng(0).random((2, 12_000, 2))
+    queries = 100 * queries - 50
+    with PORTABLE.activate():
+        found = covey.nearest_neighbors(queries, 5, targets)[1]
+    assert 0 < sum(pairs) < 12_000**2 / 5
+    assert_array_equal(found, KDTree(targets).query(queries, 5)[1])
 
 
 def test_settled_rows_are_skipped(monkeypatch):

@@ -20,6 +20,7 @@ from covey.ops.reference.matrices import rdists_of
 
 _FIRST_ROWS = 128  # the targets that a query meets in the first round
 _GROWTH = 8
+_FEW_COLUMNS = 6  # with more, boxes prune too little to repay small tiles of queries
 
 
 class Nodes(NamedTuple):
@@ -79,14 +80,28 @@ def traverse(
         rows = gather(flat(tiles.rows), true_places(is_pending))
         if not rows.shape[0]:
             return
-        if rows.shape[0] > 0.7 * math.prod(is_pending.shape) and tiles.rows.shape[0] > 1:
+        size = tiles.rows.shape[1]
+        if size > 1 and X is not targets.X and _are_sparser(tiles, targets.tree.tiles):
+            # Such a tile's box is near many nodes that none of its queries is near.
+            rows = xp.unique_values(rows)
+            tiles = Tiles.of(queries, rows, min(max(1, size // _GROWTH), rows.shape[0]))
+        elif rows.shape[0] > 0.7 * math.prod(is_pending.shape) and tiles.rows.shape[0] > 1:
             tiles = tiles.take(true_places(xp.any(is_pending, axis=1)))
         else:
             rows = xp.unique_values(rows)
-            tiles = Tiles.of(queries, rows, min(queries.tile_size, rows.shape[0]))
+            tiles = Tiles.of(queries, rows, min(size, rows.shape[0]))
         if search.widens():
             # A beam over much of the tree would mostly be measured twice.
             width = width * _GROWTH if 4 * width * _GROWTH < count else count
+
+
+def _are_sparser(queries: Tiles, targets: Tiles) -> bool:
+    """Whether the queries' boxes are, by their medians, several times as long as the targets'."""
+    if queries.low.shape[0] > _FEW_COLUMNS:
+        return False
+    xp = namespace(queries.low)
+    ours, theirs = (xp.sort(xp.max(t.high - t.low, axis=0)) for t in (queries, targets))
+    return bool(ours[ours.shape[0] // 2] > 3 * theirs[theirs.shape[0] // 2])
 
 
 def _beam_numbers(X: Array, width: int, count: int) -> int:
