@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import array_api_strict
@@ -12,7 +11,7 @@ import numpy as np
 from array_api_compat import is_torch_array
 
 import covey
-from covey.ops import arrays, dispatch, portable, reference
+from covey.ops import arrays, dispatch, reference
 from covey.ops import to_host as host
 from covey.ops.arrays import gpu_name
 
@@ -38,8 +37,7 @@ class Backend:
 def brute_force():
     """Makes every fit on the host run on the reference's primitives."""
     # 2-means is only a loop over the other primitives.
-    ops = SimpleNamespace(**vars(reference), fit_two_means=portable.fit_two_means)
-    with PORTABLE.activate(), patch.object(dispatch, "portable", ops):
+    with PORTABLE.activate(), patch.object(dispatch, "portable", reference):
         yield
 
 

@@ -96,10 +96,13 @@ def test_fill_values_in_every_column_leave_the_boxes_useful(pairs):
 def test_queries_that_are_sparser_than_the_targets_meet_few_of_them(pairs):
     targets, queries = np.random.default_rng(0).random((2, 12_000, 2))
     queries = 100 * queries - 50
-    with PORTABLE.activate():
-        found = covey.nearest_neighbors(queries, 5, targets)[1]
-    assert 0 < sum(pairs) < 12_000**2 / 5
-    assert_array_equal(found, KDTree(targets).query(queries, 5)[1])
+
+    def search(X, _):
+        with PORTABLE.activate():
+            found = covey.nearest_neighbors(X, 5, targets)[1]
+        assert_array_equal(found, KDTree(targets).query(X, 5)[1])
+
+    assert 0 < pairs(search, queries) < len(queries) * len(targets) / 5
 
 
 def test_settled_rows_are_skipped(monkeypatch):
