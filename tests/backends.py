@@ -36,7 +36,6 @@ class Backend:
 @contextmanager
 def brute_force():
     """Makes every fit on the host run on the reference's primitives."""
-    # 2-means is only a loop over the other primitives.
     with PORTABLE.activate(), patch.object(dispatch, "portable", reference):
         yield
 

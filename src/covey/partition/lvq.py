@@ -149,7 +149,7 @@ class LVQ(ClassifierMixin, Estimator):
             centers = rows.to_device(prototypes.centers)
             if prototypes.skipped:  # the rule has no stable point here, and may end anywhere
                 before, after = (_weight_right(rows, c, owners, codes) for c in (start, centers))
-                centers = rows.xp.asarray(start, copy=True) if before > after else centers
+                centers = rows.xp.asarray(start, copy=True) if bool(before > after) else centers
             self._store(
                 X,
                 data,
@@ -213,9 +213,9 @@ def _nearest_classes(block: Rows, centers: Array, classes: Array) -> Array:
     return block.to_device(found) if _are_numbers(classes) else found
 
 
-def _weight_right(rows: Rows, centers: Array, owners: Array, codes: Array) -> float:
+def _weight_right(rows: Rows, centers: Array, owners: Array, codes: Array) -> Array:
     right = rows.to_device(owners[to_host(nearest_labels(rows, centers, spherical=False))] == codes)
-    return float(rows.weighted_sum(rows.xp.astype(right, rows.xp.float64)))
+    return rows.weighted_sum(rows.xp.astype(right, rows.xp.float64))
 
 
 def _scales(rows: Rows, start: Array) -> tuple[float, float]:

@@ -61,7 +61,8 @@ class Prototypes:
         `mean_square` is the other rows' mean squared distance to their nearest in `start`.
         """
         self.centers = np.array(to_host(start), order="C")
-        self._rule = _Rule(_on_host(classes), _on_host(start), limit, _MOST_RADII**2 * mean_square)
+        origins = _on_host(self.centers.copy())
+        self._rule = _Rule(_on_host(classes), origins, limit, _MOST_RADII**2 * mean_square)
         self.skipped = 0  # pushes
 
     def learn(self, X: Array, classes: Array, rate: float, fall: float) -> None:
