@@ -52,11 +52,10 @@ def build_level(level: str, destination: Path) -> None:
             "NUMBA_CACHE_DIR": cache,
             "NUMBA_CPU_NAME": cpu,
             "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in sorted(features)),
-            # This very package, and not another that is installed.
-            "PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), os.environ.get("PYTHONPATH", "")]),
+            "PYTHONSAFEPATH": "",  # so that the working folder's covey is found before any other
         }
         command = [sys.executable, "-m", "covey", "compile"]
-        subprocess.run(command, env=os.environ | settings, cwd=cache, check=True)
+        subprocess.run(command, env=os.environ | settings, cwd=PACKAGE.parent, check=True)
         (folder := destination / folder_name(level)).mkdir(parents=True)
         for entry in Path(cache).rglob("*.nbc"):
             shutil.move(entry, folder / shipped_name(entry))
